@@ -1,0 +1,1 @@
+"""Correspondence, interpolation and registration for shapes that bend."""

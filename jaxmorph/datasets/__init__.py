@@ -1,0 +1,1 @@
+"""Loaders for benchmark folders, and shape generators."""

@@ -1,0 +1,1 @@
+"""Point-cloud registration: networks, losses and pure functions."""

@@ -1,0 +1,1 @@
+"""Host geometry on plain NumPy arrays."""

@@ -1,0 +1,1 @@
+"""Mesh correspondence and interpolation: networks, losses and pure functions."""

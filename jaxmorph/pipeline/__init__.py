@@ -1,0 +1,1 @@
+"""Host-level calls: prepare, run, refine, lift and report."""
