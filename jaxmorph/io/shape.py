@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, UInt8
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +13,7 @@ class Shape:
     vertices: Float[np.ndarray, "n 3"]
     faces: Int[np.ndarray, "f 3"] = field(default_factory=lambda: np.empty((0, 3), np.int64))
     name: str = "shape"
+    colours: UInt8[np.ndarray, "n 3"] | None = None
 
     @property
     def is_mesh(self) -> bool:

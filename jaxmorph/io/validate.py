@@ -1,0 +1,109 @@
+"""The one validator that every shape passes, whichever reader or caller it came from."""
+
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+from numpy.typing import ArrayLike
+
+from jaxmorph.errors import InputError
+from jaxmorph.io.shape import Shape
+
+MAX_VERTICES = 10_000_000
+MAX_FACES = 3 * MAX_VERTICES
+# Beyond this, squared areas overflow float64.
+_LARGEST_COORDINATE = 1e50
+
+
+class Malformed(ValueError):
+    """A fault in a shape. The message is the cause alone; the caller adds the name."""
+
+
+def check_counts(vertices: int = 0, faces: int = 0) -> None:
+    """Refuse input beyond the size limit. Readers call this before they allocate."""
+    for count, limit, what in (vertices, MAX_VERTICES, "vertices"), (faces, MAX_FACES, "faces"):
+        if count > limit:
+            raise Malformed(f"declares {count:,} {what}, more than the limit of {limit:,}")
+        if count < 0:
+            raise Malformed(f"declares a negative number of {what}")
+
+
+def validated(
+    vertices: ArrayLike, faces: ArrayLike | None, name: str, colours: ArrayLike | None = None
+) -> Shape:
+    """A shape with finite float64 vertices and int64 triangles that use only those vertices."""
+    try:
+        points = _checked_vertices(vertices)
+        triangles = _checked_faces(faces, len(points))
+        rgb = None if colours is None else as_colours(colours, len(points))
+    except Malformed as fault:
+        raise InputError(f"{name}: {fault}") from None
+    return Shape(points, triangles, name, rgb)
+
+
+def as_colours(colours: ArrayLike, count: int) -> UInt8[np.ndarray, "n 3"]:
+    """RGB bytes from RGB or RGBA rows: integers up to 255, or fractions up to 1."""
+    values = _numbers(colours, "colours")
+    if values.shape not in ((count, 3), (count, 4)):
+        raise Malformed(f"colours must have shape ({count}, 3), not {values.shape}")
+    values = values[:, :3]
+    if values.dtype != np.uint8:
+        values = np.nan_to_num(values)
+        fractions = values.dtype.kind == "f" and values.max() < 2
+        values = np.rint(np.clip(values * 255 if fractions else values, 0, 255))
+    return np.ascontiguousarray(values, np.uint8)
+
+
+def _numbers(values: ArrayLike, what: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise Malformed(f"the rows of {what} differ in length") from None
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
+    if array.dtype.kind not in "iuf":
+        raise Malformed(f"{what} must be real numbers, not {array.dtype}")
+    return array
+
+
+def _checked_vertices(vertices: ArrayLike) -> Float[np.ndarray, "n 3"]:
+    points = _numbers(vertices, "vertices")
+    if points.size == 0:
+        raise Malformed("is empty: it has no vertices")
+    if points.ndim != 2 or points.shape[1] != 3:
+        raise Malformed(f"vertices must have shape (n, 3), not {points.shape}")
+    check_counts(vertices=len(points))
+    points = np.ascontiguousarray(points, np.float64)
+    if not np.isfinite(points).all():
+        first = np.isfinite(points).all(axis=1).argmin()
+        raise Malformed(
+            f"vertex {first} (counting from 0) is not finite: {tuple(points[first].tolist())}"
+        )
+    if max(points.max(), -points.min()) > _LARGEST_COORDINATE:
+        first = np.abs(points).max(axis=1).argmax()
+        raise Malformed(
+            f"vertex {first} (counting from 0) is too far out: {tuple(points[first].tolist())}"
+        )
+    return points
+
+
+def _checked_faces(faces: ArrayLike | None, vertex_count: int) -> Int[np.ndarray, "f 3"]:
+    corners = _numbers([] if faces is None else faces, "faces")
+    if corners.size == 0:
+        return np.empty((0, 3), np.int64)
+    if corners.ndim != 2 or corners.shape[1] not in (3, 4):
+        raise Malformed(f"faces must have shape (f, 3) or (f, 4), not {corners.shape}")
+    check_counts(faces=len(corners))
+    if corners.dtype.kind == "f" and not (corners == np.rint(corners)).all():
+        raise Malformed("faces must be whole numbers")
+    lowest, highest = corners.min(), corners.max()
+    if lowest < 0 or highest >= vertex_count:
+        outside = (corners < 0) | (corners >= vertex_count)
+        first = outside.any(axis=1).argmax()
+        from_one = lowest == 1 and highest == vertex_count
+        raise Malformed(
+            f"face {first} uses vertex {corners[first][outside[first]][0]:.0f} (both counting "
+            f"from 0), which is out of range for {vertex_count:,} vertices"
+            + ("; the faces seem to count from 1" if from_one else "")
+        )
+    if corners.shape[1] == 4:
+        corners = corners[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+    return np.ascontiguousarray(corners, np.int64)
