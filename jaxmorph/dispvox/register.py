@@ -1,0 +1,102 @@
+"""DispVoxNets as a pure function: two clouds in, a warp of space out."""
+
+from typing import Literal
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from jaxmorph.dispvox.cloud import Cloud, Cube, as_cloud, cube_around
+from jaxmorph.dispvox.model import RegistrationModel
+from jaxmorph.errors import InputError
+from jaxmorph.ops.voxels import Grid, Points, sample, sample_nearest, scatter, scatter_mean
+
+# A larger cloud fills the grid as a random choice of this many of its points would.
+FULL_CLOUD = 4096
+LOOKUPS = {"trilinear": sample, "nearest": sample_nearest}
+
+
+@flax.struct.dataclass
+class VoxelWarp:
+    """Call it on any points in the template's frame to move them into the reference's.
+
+    The fields are in units of the cube's side, and act one after another.
+    """
+
+    cube: Cube
+    displacement: Float[Array, "q q q 3"]
+    refinements: Float[Array, "passes q q q 3"]
+    lookup: Literal["trilinear", "nearest"] = flax.struct.field(pytree_node=False)
+
+    def __call__(self, points: Cloud | ArrayLike) -> Points:
+        moved = self.cube.from_template(as_cloud(points, "points").points)
+        moved += sample(self.displacement, moved)
+        for field in self.refinements:
+            moved += LOOKUPS[self.lookup](field, moved)
+        return moved * self.cube.side + self.cube.reference_corner
+
+
+def _saturate(counts: Grid, cloud: Cloud) -> Grid:
+    return -jnp.expm1(-counts * FULL_CLOUD / jnp.maximum(jnp.sum(cloud.mask), FULL_CLOUD))
+
+
+def occupancy(cloud: Cloud, size: int) -> Float[Array, "q q q 1"]:
+    """From 0 for an empty voxel towards 1; trilinear, so it keeps places within a voxel."""
+    ones = jnp.ones((len(cloud.points), 1))
+    return _saturate(scatter(ones, cloud.points, size, cloud.mask), cloud)
+
+
+def into_cube(cube: Cube, template: Cloud, reference: Cloud) -> tuple[Cloud, Cloud]:
+    """Both clouds in the unit cube, without the strays that lie outside it."""
+
+    def crop(points: Points, cloud: Cloud) -> Cloud:
+        return Cloud(points, cloud.mask & jnp.all((points >= 0) & (points <= 1), axis=-1))
+
+    return (
+        crop(cube.from_template(template.points), template),
+        crop(cube.from_reference(reference.points), reference),
+    )
+
+
+def estimate_displacement(model: RegistrationModel, template: Cloud, goal: Grid) -> Grid:
+    """The first stage's field; `goal` is the reference's occupancy."""
+    grids = jnp.concatenate([occupancy(template, model.grid), goal], axis=-1)
+    return model.field("displacement", 4 * grids)
+
+
+def estimate_refinement(
+    model: RegistrationModel, template: Cloud, moved: Points, goal: Grid
+) -> Grid:
+    """The second stage's field, for a template whose points have got as far as `moved`."""
+    # The motion so far shows the network which neighbouring points belong together.
+    motion, counts = scatter_mean(moved - template.points, moved, model.grid, template.mask)
+    filled = _saturate(counts, template)
+    grids = jnp.concatenate([filled, goal, 4 * filled * motion], axis=-1)
+    return model.field("refinement", 4 * grids)
+
+
+def register(
+    model: RegistrationModel, template: Cloud | ArrayLike, reference: Cloud | ArrayLike
+) -> VoxelWarp:
+    """The warp that moves `template` onto `reference`, from the networks alone.
+
+    The clouds may differ in size and order. They must share their units and face roughly the
+    same way; `register_shapes` lifts both conditions and polishes the result.
+    """
+    if not isinstance(model, RegistrationModel):
+        raise InputError(f"register needs a DispVoxNets model, not a {type(model).__name__}")
+    clouds = as_cloud(template, "template"), as_cloud(reference, "reference")
+    cube = cube_around(*clouds)
+    start, end = into_cube(cube, *clouds)
+    goal = occupancy(end, model.grid)
+    displacement = estimate_displacement(model, start, goal)
+
+    def refine(moved: Points, _: None) -> tuple[Points, Grid]:
+        field = estimate_refinement(model, start, moved, goal)
+        return moved + LOOKUPS[model.config.lookup](field, moved), field
+
+    moved = start.points + sample(displacement, start.points)
+    _, refinements = jax.lax.scan(refine, moved, length=model.config.refinements)
+    return VoxelWarp(cube, displacement, refinements, model.config.lookup)
