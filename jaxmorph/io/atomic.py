@@ -13,10 +13,11 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def scratch_folder(output: PathLike) -> Iterator[Path]:
-    """A hidden folder on the file system of `output`, removed with its contents afterwards."""
+def scratch_folder(output: PathLike, *, inside: bool = False) -> Iterator[Path]:
+    """A hidden folder beside `output`, or inside it, removed with its contents afterwards."""
     try:
-        parent = Path(os.path.realpath(output)).parent
+        resolved = Path(os.path.realpath(output))
+        parent = resolved if inside else resolved.parent
         parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=".jaxmorph-", dir=parent))
         try:

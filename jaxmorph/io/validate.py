@@ -21,9 +21,9 @@ def check_counts(vertices: int = 0, faces: int = 0) -> None:
     """Refuse input beyond the size limit. Readers call this before they allocate."""
     for count, limit, what in (vertices, MAX_VERTICES, "vertices"), (faces, MAX_FACES, "faces"):
         if count > limit:
-            raise Malformed(f"declares {count:,} {what}, more than the limit of {limit:,}")
+            raise Malformed(f"lists {count:,} {what}, more than the limit of {limit:,}")
         if count < 0:
-            raise Malformed(f"declares a negative number of {what}")
+            raise Malformed(f"lists a negative number of {what}")
 
 
 def validated(
@@ -33,14 +33,26 @@ def validated(
     try:
         points = _checked_vertices(vertices)
         triangles = _checked_faces(faces, len(points))
-        rgb = None if colours is None else as_colours(colours, len(points))
+        rgb = None if colours is None else _checked_colours(colours, len(points))
     except Malformed as fault:
         raise InputError(f"{name}: {fault}") from None
     return Shape(points, triangles, name, rgb)
 
 
-def as_colours(colours: ArrayLike, count: int) -> UInt8[np.ndarray, "n 3"]:
-    """RGB bytes from RGB or RGBA rows: integers up to 255, or fractions up to 1."""
+def validated_frames(
+    frames: ArrayLike, faces: ArrayLike | None, name: str, colours: ArrayLike | None = None
+) -> tuple[Float[np.ndarray, "frames n 3"], Shape]:
+    """The finite float64 frames of a morph, and its first frame as a shape."""
+    positions = np.ascontiguousarray(frames, np.float64)
+    if positions.ndim != 3 or len(positions) == 0:
+        raise InputError(f"{name}: frames must have shape (frames, n, 3), not {positions.shape}")
+    for index, frame in enumerate(positions):
+        validated(frame, None, f"{name}, frame {index}")
+    return positions, validated(positions[0], faces, name, colours)
+
+
+def _checked_colours(colours: ArrayLike, count: int) -> UInt8[np.ndarray, "n 3"]:
+    """RGB bytes from RGB or RGBA rows: fractions up to 1, or integers of 8 or 16 bits."""
     values = _numbers(colours, "colours")
     if values.shape not in ((count, 3), (count, 4)):
         raise Malformed(f"colours must have shape ({count}, 3), not {values.shape}")
@@ -48,7 +60,8 @@ def as_colours(colours: ArrayLike, count: int) -> UInt8[np.ndarray, "n 3"]:
     if values.dtype != np.uint8:
         values = np.nan_to_num(values)
         fractions = values.dtype.kind == "f" and values.max() < 2
-        values = np.rint(np.clip(values * 255 if fractions else values, 0, 255))
+        white = 1 if fractions else 255 if values.max() <= 256 else 65_535
+        values = np.rint(np.clip(values * (255 / white), 0, 255))
     return np.ascontiguousarray(values, np.uint8)
 
 

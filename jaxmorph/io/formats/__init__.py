@@ -1,0 +1,1 @@
+"""One module a file format. Readers return what is stored; `io.validate` judges it."""

@@ -1,0 +1,57 @@
+"""Geomview's OFF, as text, with its normal, colour and texture variants."""
+
+import re
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from jaxmorph.io.formats import text
+from jaxmorph.io.formats.polygons import triangulate
+from jaxmorph.io.formats.stored import Stored
+from jaxmorph.io.shape import Shape
+from jaxmorph.io.validate import Malformed, check_counts
+
+# The keyword is optional, and ModelNet puts no break between it and the counts.
+_HEADER = re.compile(
+    r"\s*(?:(?P<extras>[STCN]*)OFF)?\s*(?P<vertices>\d{1,18})\s+(?P<faces>\d{1,18})"
+    r"(?:[ \t]+(?P<edges>\d{1,18}))?[ \t]*(?:\n|$)",
+    re.IGNORECASE,
+)
+
+
+def read(path: Path) -> Stored:
+    content = text.without_comments(text.read_text(path))
+    header = _HEADER.match(content)
+    if header is None:
+        raise Malformed(f"must begin with 'OFF' and its counts, not {text.quoted(content[:200])}")
+    vertex_count, face_count = int(header["vertices"]), int(header["faces"])
+    check_counts(vertex_count, face_count)
+
+    lines = text.filled_lines(content[header.end() :])
+    surplus = len(lines) - vertex_count - face_count
+    if surplus not in (0, int(header["edges"] or 0)):
+        raise Malformed(
+            f"{'is truncated' if surplus < 0 else 'has surplus lines'}: the header promises "
+            f"{vertex_count:,} vertices and {face_count:,} faces, but {len(lines):,} lines follow"
+        )
+    rows = text.parse_rows(lines[:vertex_count], "vertex")
+    text.require_lengths(rows, 3, "vertex")
+    vertices = rows.columns(0, 3)
+    extras = (header["extras"] or "").upper()
+    red = 6 if "N" in extras else 3
+    coloured = "C" in extras and (rows.lengths >= red + 3).all()
+
+    faces = text.parse_rows(lines[vertex_count : vertex_count + face_count], "face", np.int64)
+    sizes = text.whole_numbers(faces.values[faces.starts], "corner counts").clip(0)
+    text.require_lengths(faces, sizes + 1, "face")
+    polygons = text.Rows(faces.values[text.runs(faces.starts + 1, sizes)], sizes)
+    colours = rows.columns(red, red + 3) if coloured else None
+    return Stored(vertices, triangulate(polygons, vertices), colours)
+
+
+def write(file: BinaryIO, shape: Shape) -> None:
+    keyword, colour = ("OFF", "") if shape.colours is None else ("COFF", " %d %d %d 255")
+    file.write(f"{keyword}\n{len(shape.vertices)} {len(shape.faces)} 0\n".encode())
+    text.write_rows(file, f"%r %r %r{colour}\n", shape.vertices, shape.colours)
+    text.write_rows(file, "3 %d %d %d\n", shape.faces)

@@ -1,0 +1,228 @@
+"""Point tables (XYZ, TXT, CSV, PTS), as scanners, spreadsheets and data frames save them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxmorph.io.formats import text
+from jaxmorph.io.formats.stored import WIDEST_POINT, Stored
+from jaxmorph.io.shape import Shape
+from jaxmorph.io.validate import MAX_VERTICES, Malformed, check_counts
+
+# On a tie the earlier one wins; None stands for any run of blanks.
+_DELIMITERS = (";", "|", "\t", ",", None)
+_PADDING = ' \t\xa0,;|"'
+_COMMENT = re.compile(r"\s*(#|//|%)")
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+# "x", "X (mm)", "pos_x", "x_coord" and ParaView's "Points:0", but not "nx" or "normal_x".
+_AXIS_NAME = (
+    r"((pos|position|point|coord|coordinate|vertex|location)s?[ _.:]?)?{}"
+    r"([ _.-]?(pos|position|coord|coordinate|[mcuµn]?m))?\s*([(\[].*)?|points?[:_]{}"
+)
+_AXES = [_AXIS_NAME.format(axis, index) for index, axis in enumerate("xyz")]
+_CHANNELS = ["r|red", "g|green", "b|blue"]
+
+
+class _Layout(NamedTuple):
+    delimiter: str | None
+    numeric: tuple[int, ...]  # The columns that hold numbers.
+
+
+def read(path: Path) -> Stored:
+    content = text.read_text(path).replace("\N{MINUS SIGN}", "-")
+    if content.count("\n") - content.count("\n\n") > MAX_VERTICES + 1000:
+        check_counts(vertices=content.count("\n"))
+    lines = [line for line in content.split("\n") if line.strip(_PADDING)]
+    layout = _layout(lines)
+    if layout is None:
+        raise Malformed("has no rows of three or more numbers (x, y, z)")
+    first = _first_row(lines, layout)
+    rows = lines[first:]
+    if re.search("#|%|//", content):
+        rows = [row for row in rows if not _COMMENT.match(row)]
+    counted = [line for line in lines[:first][-1:] if line.strip().isdecimal()]
+    if counted and path.suffix.lower() == ".pts":
+        rows = _counted_rows(counted + rows)
+
+    fields = _fields(rows[0], layout.delimiter)
+    names = _column_names(lines[:first], layout.delimiter, fields)
+    table = _parse(rows, layout.delimiter, len(fields))
+    axes, channels = _named(names, _AXES), _named(names, _CHANNELS)
+    if axes is None:
+        if len(table) == 3 and len(fields) > WIDEST_POINT:
+            return Stored(table.T)
+        axes, channels = _unnamed_columns(table, list(layout.numeric), path.suffix.lower())
+
+    vertices = table[:, axes]
+    if not np.isfinite(vertices).all():
+        row = np.isfinite(vertices).all(axis=1).argmin()
+        raise Malformed(
+            f"point {row} (counting from 0) lacks a finite x, y or z: {text.quoted(rows[row])}"
+        )
+    return Stored(vertices, None, None if channels is None else table[:, channels])
+
+
+def holds_points(path: Path) -> bool:
+    """Whether a file starts like a table of points, rather than like notes or a list."""
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        lines = text.filled_lines(file.read(16_384))
+    layout = _layout(lines)
+    if layout is None:
+        return False
+    return 2 * sum(_numeric(line, layout.delimiter) == layout.numeric for line in lines) > len(
+        lines
+    )
+
+
+def write(file: BinaryIO, shape: Shape, suffix: str) -> None:
+    formats, names = ["%r"] * 3, ["x", "y", "z"]
+    if shape.colours is not None:
+        # PTS has an intensity column before the colours.
+        formats += ["0"] * (suffix == ".pts") + ["%d"] * 3
+        names += ["red", "green", "blue"]
+    header = {".csv": ",".join(names) + "\n", ".pts": f"{len(shape.vertices)}\n"}
+    file.write(header.get(suffix, "").encode())
+    row_format = ("," if suffix == ".csv" else " ").join(formats) + "\n"
+    text.write_rows(file, row_format, shape.vertices, shape.colours)
+
+
+def _split(lines: list[str], delimiter: str | None) -> Iterator[list[str]]:
+    for line in lines:
+        if delimiter and '"' in line:
+            yield next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        else:
+            yield line.replace('"', "").split(delimiter)
+
+
+def _fields(line: str, delimiter: str | None) -> list[str]:
+    return [field.strip() for field in next(_split([line], delimiter))]
+
+
+def _numeric(line: str, delimiter: str | None) -> tuple[int, ...]:
+    fields = _fields(line, delimiter)
+    return tuple(column for column, field in enumerate(fields) if _NUMBER.fullmatch(field))
+
+
+def _layout(lines: list[str]) -> _Layout | None:
+    """The delimiter and numeric columns that suit most of a sample of the lines."""
+    votes = Counter(
+        _Layout(delimiter, numeric)
+        for line in reversed(lines[:: len(lines) // 50 + 1])
+        for delimiter in _DELIMITERS
+        if not _COMMENT.match(line) and len(numeric := _numeric(line, delimiter)) >= 3
+    )
+    # Rows with gaps vote apart, so choose the delimiter first.
+    delimiter = max(
+        _DELIMITERS, key=lambda d: sum(n for layout, n in votes.items() if layout.delimiter == d)
+    )
+    return next(
+        (layout for layout, _ in votes.most_common() if layout.delimiter == delimiter), None
+    )
+
+
+def _first_row(lines: list[str], layout: _Layout) -> int:
+    """Skip titles and headers. A damaged point is not skipped: that would renumber the rest."""
+    for index, line in enumerate(lines):
+        fields = _fields(line, layout.delimiter)
+        numeric = set(_numeric(line, layout.delimiter))
+        words = {column for column, field in enumerate(fields) if field} - numeric
+        # pandas names unnamed columns 0, 1, 2.
+        is_counting = [field for field in fields if field] == list(map(str, range(len(numeric))))
+        if _COMMENT.match(line) or (is_counting and "." in lines[-1] and layout.delimiter):
+            continue
+        if len(numeric & set(layout.numeric)) >= 2 and not (
+            layout.numeric[0] in words and len(fields) != len(_fields(lines[-1], layout.delimiter))
+        ):
+            return index
+    raise Malformed("has no rows of three or more numbers (x, y, z)")
+
+
+def _counted_rows(lines: list[str]) -> list[str]:
+    """The points of a PTS file, in which a count comes before each scan."""
+    rows = [line for line in lines if not line.strip().isdecimal()]
+    promised = sum(int(line) for line in lines if line.strip().isdecimal())
+    if len(rows) < promised:
+        raise Malformed(f"is truncated: it promises {promised:,} points but holds {len(rows):,}")
+    return rows
+
+
+def _column_names(titles: list[str], delimiter: str | None, row: list[str]) -> list[str]:
+    """The lowest title line that names x, y and z and lines up with the fields of `row`."""
+    for title in reversed(titles):
+        for separator in dict.fromkeys([delimiter, ",", None]):
+            line = title.lstrip("#/% ").lower()
+            names = _fields(re.sub(r"\s*(\(.*?\)|\[.*?\])", "", line), separator)
+            # R gives the column of row names no heading, so a short header says nothing sure.
+            if _named(names, _AXES) and not any(row[len(names) :] + names[len(row) :]):
+                return names
+    return []
+
+
+def _named(names: list[str], patterns: list[str]) -> list[int] | None:
+    columns = [
+        [column for column, name in enumerate(names) if re.fullmatch(pattern, name)]
+        for pattern in patterns
+    ]
+    return [found[0] for found in columns] if all(columns) else None
+
+
+def _parse(rows: list[str], delimiter: str | None, width: int) -> Float[np.ndarray, "n width"]:
+    """The rows as numbers, with NaN for any field that is not one."""
+    with suppress(ValueError):
+        return np.loadtxt(rows, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
+    fields: list[str] = []
+    for index, row in enumerate(_split([re.sub(r"\s#.*", "", row) for row in rows], delimiter)):
+        if len(row) != width and (delimiter is None or any(row[width:])):
+            raise Malformed(
+                f"point {index} (counting from 0) has {len(row)} columns where the first has "
+                f"{width}: {text.quoted(rows[index])}"
+            )
+        fields += row[:width] + [""] * (width - len(row))
+    _refuse_thousands(fields)
+    return np.fromiter(map(_number, fields), np.float64, len(fields)).reshape(-1, width)
+
+
+def _refuse_thousands(fields: list[str]) -> None:
+    """A comma in a number is a decimal comma, unless every one might separate thousands."""
+    with_comma = (field for field in fields if "," in field and _NUMBER.fullmatch(field.strip()))
+    example = None
+    for example in with_comma:
+        if not re.fullmatch(r"\s*[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\s*", example):
+            return
+    if example:
+        raise Malformed(
+            f"the comma in {text.quoted(example)} may mark decimals or thousands; "
+            "save with decimal points and no thousands separators"
+        )
+
+
+def _number(field: str) -> float:
+    try:
+        return float(field.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def _unnamed_columns(
+    table: Float[np.ndarray, "n width"], columns: list[int], suffix: str
+) -> tuple[list[int], list[int] | None]:
+    """The first three numeric columns after any point numbers, and the colours that follow."""
+    whole = (table == np.rint(table)).all(axis=0)
+    first = table[:, columns[0]]
+    if len(columns) > 3 and len(table) > 2 and whole[columns[0]]:
+        labels_fractions = not whole[columns[1:4]].any() and len(np.unique(first)) == len(first)
+        if labels_fractions or (np.diff(first) == 1).all():
+            columns = columns[1:]
+    rest = columns[4:] if suffix == ".pts" and len(columns) == 7 else columns[3:]
+    if len(rest) in (3, 6) and whole[rest[:3]].all():
+        values = table[:, rest[:3]]
+        if values.min() >= 0 and 1 < values.max() <= 255:
+            return columns[:3], rest[:3]
+    return columns[:3], None
