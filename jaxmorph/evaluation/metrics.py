@@ -1,0 +1,143 @@
+"""How good a map or a morph is. NumPy in, NumPy out, in float64."""
+
+import numpy as np
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import KDTree
+
+from jaxmorph.errors import InputError
+from jaxmorph.geometry.geodesics import edge_graph
+from jaxmorph.geometry.mesh import unique_edges, unit_area_frame
+from jaxmorph.io.read import ShapeLike, as_shape
+from jaxmorph.io.shape import Shape
+
+_DISTANCES_AT_ONCE = 1 << 22
+# Most errors are small, and a search that stops early costs the square of its reach.
+_REACHES = (0.02, 0.06, 0.2, np.inf)
+
+
+def geodesic_error(
+    target: ShapeLike, predicted: Int[ArrayLike, "*maps k"], truth: Int[ArrayLike, "*#maps k"]
+) -> Float[np.ndarray, "*maps k"]:
+    """The distance from each predicted vertex of `target` to the true one.
+
+    Distances run along the edges of the target scaled to unit area. Papers report 100 times
+    their mean. A prediction on another connected part than the truth counts as 1, which is
+    about the length of a whole shape. Stacked maps onto one target share their searches.
+    """
+    shape = _mesh(target, "target")
+    count = len(shape.vertices)
+    ends, starts = _indices(predicted, count, "predicted"), _indices(truth, count, "truth")
+    try:
+        ends, starts = np.broadcast_arrays(ends, starts)
+    except ValueError:
+        raise InputError(f"predicted has shape {ends.shape}, but truth {starts.shape}") from None
+    frame = unit_area_frame(shape.vertices, shape.faces)
+    graph = edge_graph(frame.normalise(shape.vertices), shape.faces)
+    errors = np.where(ends == starts, 0, np.inf)
+    for reach in _REACHES:
+        unknown = np.isinf(errors)
+        errors[unknown] = _distances(graph, starts[unknown], ends[unknown], reach)
+    return np.where(np.isinf(errors), 1, errors)
+
+
+def _distances(
+    graph: sparse.csr_array, starts: np.ndarray, ends: np.ndarray, reach: float
+) -> np.ndarray:
+    sources, source_of = np.unique(starts, return_inverse=True)
+    distances = np.empty(len(starts))
+    step = max(1, _DISTANCES_AT_ONCE // graph.shape[0])
+    for first in range(0, len(sources), step):
+        rows = dijkstra(graph, indices=sources[first : first + step], limit=reach)
+        served = np.flatnonzero((source_of >= first) & (source_of < first + step))
+        distances[served] = rows[source_of[served] - first, ends[served]]
+    return distances
+
+
+def conformal_distortion(
+    source: ShapeLike, deformed: Float[ArrayLike, "*frames n 3"]
+) -> Float[np.ndarray, "*frames f"]:
+    """trace(AᵀA) / det A for the 2 × 2 map A of each triangle; 2 means that angles are kept.
+
+    A triangle that collapses scores infinity. One with no area in the source scores 2.
+    """
+    shape = _mesh(source, "source")
+    uu, uv, vv, area = _metric(shape.vertices, shape.faces)
+    new_uu, new_uv, new_vv, new_area = _metric(_frames(deformed, shape), shape.faces)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = (vv * new_uu - 2 * uv * new_uv + uu * new_vv) / (area * new_area)
+    return np.where(area > 0, np.where(new_area > 0, np.maximum(ratio, 2), np.inf), 2.0)
+
+
+def _metric(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The Gram matrix of each triangle's edges u and v, and the root of its determinant."""
+    u, v = (vertices[..., faces[:, k], :] - vertices[..., faces[:, 0], :] for k in (1, 2))
+    return (
+        np.vecdot(u, u),
+        np.vecdot(u, v),
+        np.vecdot(v, v),
+        np.linalg.norm(np.cross(u, v), axis=-1),
+    )
+
+
+def edge_stretch(
+    source: ShapeLike, deformed: Float[ArrayLike, "*frames n 3"]
+) -> Float[np.ndarray, "*frames e"]:
+    """|length / length in the source − 1| for each edge that has a length in the source."""
+    shape = _mesh(source, "source")
+    frames = _frames(deformed, shape)
+    low, high = unique_edges(shape.faces, len(shape.vertices)).T
+    before = np.linalg.norm(shape.vertices[low] - shape.vertices[high], axis=-1)
+    after = np.linalg.norm(frames[..., low, :] - frames[..., high, :], axis=-1)
+    return np.abs(after[..., before > 0] / before[before > 0] - 1)
+
+
+def chamfer_distance(first: ShapeLike, second: ShapeLike) -> float:
+    """The mean squared distance to the other's nearest vertex, summed over both directions."""
+    a, b = as_shape(first, "first").vertices, as_shape(second, "second").vertices
+    return float(np.mean(nearest_distances(a, b) ** 2) + np.mean(nearest_distances(b, a) ** 2))
+
+
+def nearest_distances(
+    queries: Float[np.ndarray, "n 3"], points: Float[np.ndarray, "m 3"]
+) -> Float[np.ndarray, " n"]:
+    # Tight cells make SciPy's search slow for queries that lie far from a surface.
+    return KDTree(points, leafsize=32, compact_nodes=False, balanced_tree=False).query(queries)[0]
+
+
+def cumulative_curve(
+    values: Float[ArrayLike, "..."], thresholds: Float[ArrayLike, " t"]
+) -> Float[np.ndarray, " t"]:
+    """The share of the values that are at most each threshold."""
+    ordered = np.sort(np.asarray(values), axis=None)
+    if len(ordered) == 0:
+        raise InputError("a cumulative curve needs at least one value")
+    return np.searchsorted(ordered, np.asarray(thresholds), side="right") / len(ordered)
+
+
+def _mesh(shape: ShapeLike, name: str) -> Shape:
+    mesh = as_shape(shape, name)
+    if not mesh.is_mesh:
+        raise InputError(f"{mesh.name}: has no faces, and this metric needs a mesh")
+    return mesh
+
+
+def _indices(values: ArrayLike, count: int, name: str) -> np.ndarray:
+    indices = np.asarray(values)
+    if indices.dtype.kind not in "iu" or (indices < 0).any() or (indices >= count).any():
+        raise InputError(f"{name}: expected vertices of the target, integers 0 to {count - 1}")
+    return indices
+
+
+def _frames(deformed: ArrayLike, source: Shape) -> np.ndarray:
+    frames = np.asarray(deformed, np.float64)
+    if frames.shape[-2:] != source.vertices.shape:
+        raise InputError(
+            f"deformed: has shape {frames.shape}, but {source.name} has "
+            f"{len(source.vertices)} vertices"
+        )
+    if not np.isfinite(frames).all():
+        raise InputError("deformed: holds coordinates that are not finite")
+    return frames
