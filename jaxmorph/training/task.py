@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
@@ -18,11 +18,13 @@ class Examples:
 
     `load(i)` is thread-safe and gives NumPy arrays whose shapes are the same for every i.
     `draw(rng, count)` picks (source, target) indices, using no other source of chance.
+    `describe(i)` names an example in messages.
     """
 
     size: int
     load: Callable[[int], PyTree]
     draw: Callable[[np.random.Generator, int], Int[np.ndarray, "count 2"]]
+    describe: Callable[[int], str] = "example {}".format
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,8 @@ class Phase:
 
     `share` is its fraction of the run's steps, and `batch` its default pairs per device.
     Neighbouring phases with the same `stage` share one optimiser state and one warm-up and
-    decay of the learning rate; a new stage starts both afresh.
+    decay of the learning rate; a new stage starts both afresh. They must agree on `optimiser`
+    and on `trains`, which names the one entry of `model.params` to train, leaving the rest fixed.
     """
 
     stage: str
@@ -40,6 +43,8 @@ class Phase:
     loss: PairLoss
     batch: int
     learning_rate: float
+    optimiser: Literal["adam", "muon"] = "adam"
+    trains: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,156 @@
+"""A run folder: what it was started with, who may write to it, and its metrics log."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from jaxmorph.errors import InputError
+from jaxmorph.io.atomic import atomic_path
+from jaxmorph.io.read import shape_files
+from jaxmorph.training.checkpoints import FORMAT_VERSION, check_version
+from jaxmorph.training.config import TrainConfig
+from jaxmorph.training.devices import on_first_process
+
+# Settings that may change between the pieces of a run. The data is compared by content.
+_FREE = {"data", "steps", "batch", "minutes", "save_every_seconds"}
+_FREE |= {"resident_gigabytes", "steps_per_dispatch"}
+
+
+@dataclass(frozen=True)
+class Record:
+    """The contents of run.json. `files` holds the name and SHA-256 of each training file."""
+
+    config: dict[str, Any]
+    steps: int
+    batches: list[int]
+    files: dict[str, str]
+    format_version: int = FORMAT_VERSION
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.checkpoints = self.path / "checkpoints"
+        self.weights = self.path / "weights.safetensors"
+        self._record = self.path / "run.json"
+        self._metrics = self.path / "metrics.jsonl"
+        self._lock = self.path / ".lock"
+
+    def earlier_record(self) -> Record | None:
+        """The record of a run that has saved something. Refuses a folder that is not a run."""
+        if not self.path.exists():
+            return None
+        if not self.path.is_dir():
+            raise InputError(f"{self.path}: is a file, and a run needs a folder")
+        if not self._record.exists():
+            if any(not entry.name.startswith(".") for entry in self.path.iterdir()):
+                raise InputError(
+                    f"{self.path}: holds other files and is not a training run (it has no "
+                    "run.json). Name a new or empty folder."
+                )
+            return None
+        try:
+            stored = json.loads(self._record.read_bytes())
+            check_version(self._record, stored["format_version"])
+            record = Record(**stored)
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+            raise InputError(f"{self._record}: damaged, or not from jaxmorph ({error})") from error
+        if any(entry.name.isdigit() for entry in self.checkpoints.glob("*")):
+            return record
+        if self.weights.exists():
+            raise InputError(
+                f"{self.path}: has weights but no checkpoints, so it cannot be resumed. "
+                "Train into a new folder."
+            )
+        return None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other trainers out. The system frees the lock if this one is killed."""
+
+        def acquire() -> None:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(self._lock, timeout=0))
+            except Timeout as error:
+                raise InputError(f"{self.path}: another process is training here") from error
+
+        with ExitStack() as held:
+            on_first_process(acquire)
+            yield
+
+    def begin(self, record: Record, step: int) -> None:
+        """Store the record, and drop the log's lines for steps that will be done again."""
+        self.write_record(record)
+        with self._metrics.open("a+b") as log:
+            log.seek(0)
+            kept = sum(len(line) for _, line in zip(range(step), log, strict=False))
+            log.truncate(kept)
+
+    def write_record(self, record: Record) -> None:
+        with atomic_path(self._record) as temporary:
+            temporary.write_text(json.dumps(asdict(record), indent=2) + "\n")
+
+    def log(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Append one line for each step. JSON has no NaN, so such values become null."""
+        with self._metrics.open("a") as log:
+            for row in rows:
+                bad = [k for k, v in row.items() if isinstance(v, float) and not math.isfinite(v)]
+                log.write(json.dumps({**row, **dict.fromkeys(bad)}) + "\n")
+
+
+def stored_config(config: TrainConfig) -> dict[str, Any]:
+    """The config as JSON values, without the other method's recipe."""
+    settings = asdict(config) | {"data": config.data.resolve()}
+    del settings["dispvox" if config.method == "neuromorph" else "neuromorph"]
+    return json.loads(json.dumps(settings, default=str))
+
+
+def file_digests(data: Path) -> dict[str, str]:
+    if not data.exists():
+        raise InputError(f"{data}: no such file or folder")
+    digests = {}
+    for path in shape_files(data) if data.is_dir() else [data]:
+        with path.open("rb") as file:
+            name = path.relative_to(data).as_posix() if data.is_dir() else path.name
+            digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digests
+
+
+def check_same_run(path: Path, record: Record, config: TrainConfig, files: dict[str, str]) -> None:
+    """Refuse to continue a run with other settings or other data, naming the differences."""
+    before, now = dict(_flatten(record.config)), dict(_flatten(stored_config(config)))
+    differences = [
+        f"{name} was {before[name]} and is now {value}"
+        for name, value in now.items()
+        if name in before and name not in _FREE and before[name] != value
+    ]
+    if config.batch is not None and set(record.batches) != {config.batch}:
+        differences.append(f"batch was {max(record.batches)} and is now {config.batch}")
+    if list(files.values()) != list(record.files.values()):
+        old, new = record.files, files
+        changes = [f"{name} is gone" for name in old if name not in new]
+        changes += [f"{name} is new" for name in new if name not in old]
+        changes += [f"{name} has changed" for name in new if old.get(name, new[name]) != new[name]]
+        more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
+        differences.append(f"in {config.data}, {', '.join(changes[:3])}{more}")
+    if differences:
+        raise InputError(
+            f"{path}: cannot resume, because {'; '.join(differences)}. "
+            "Undo that, or train into a new folder."
+        )
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
