@@ -95,7 +95,8 @@ def _refuse_special_file(path: PathLike) -> None:
 def _refuse_overlap(output: Path, given: Path) -> None:
     if not given.exists():
         return
-    if output.samefile(given):
+    resolved = output.resolve()
+    if resolved.samefile(given):
         raise InputError(f"{output}: the output would replace the input {given}")
-    if any(output.samefile(parent) for parent in given.resolve().parents):
+    if any(resolved.samefile(parent) for parent in given.resolve().parents):
         raise InputError(f"{output}: the output folder holds the input {given}; choose another")

@@ -1,6 +1,7 @@
 """Flaws that a mesh can be used with, but that its owner should hear about."""
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -12,44 +13,40 @@ _FLAT_ASPECT = 1e6
 _FACES_PER_BLOCK = 16_384
 
 
+class _Edges(NamedTuple):
+    low: Int[np.ndarray, " e"]
+    high: Int[np.ndarray, " e"]
+    boundary: int
+    non_manifold: int
+    is_wound_consistently: bool
+
+
 def describe_defects(shape: Shape, *, seams_expected: bool = False) -> list[str]:
-    """A phrase for each kind of flaw. Edges and components are counted with seams closed."""
+    """A phrase for each kind of flaw. A seam counts as duplicate vertices, not as a boundary."""
     if not shape.is_mesh:
         return []
     count = len(shape.vertices)
     first = first_copies(shape.vertices)
     duplicates = np.count_nonzero(first != np.arange(count))
-    faces = first[shape.faces] if duplicates else shape.faces
-    flat_faces, volume = _flat_faces_and_volume(shape.vertices, faces)
-
-    tails, heads = faces.ravel(), faces[:, [1, 2, 0]].ravel()
-    if flat_faces:
-        has_three_corners = np.repeat((tails != heads).reshape(-1, 3).all(axis=1), 3)
-        tails, heads = tails[has_three_corners], heads[has_three_corners]
-    # One sort brings the uses of each edge together; the lowest bit keeps their direction.
-    keys = np.minimum(tails, heads) << 32 | np.maximum(tails, heads) << 1 | (tails < heads)
-    keys.sort()
-    starts = np.flatnonzero(np.diff(keys >> 1, prepend=-1))
-    uses = np.diff(starts, append=len(keys))
-    pairs = starts[uses == 2]
-    inconsistent = (keys[pairs] == keys[pairs + 1]).any()
-    boundary = np.count_nonzero(uses == 1)
-    edges = keys[starts]
-    components = _count_components(edges >> 32, (edges & 0xFFFFFFFF) >> 1, count)
-
+    edges = _edges(shape.faces)
+    if duplicates and edges.boundary:
+        edges = _edges(first[shape.faces])
+    components = _count_components(edges.low, edges.high, count)
+    flat_faces, volume = _flat_faces_and_volume(shape.vertices, shape.faces)
     unreferenced = np.count_nonzero(np.bincount(shape.faces.ravel(), minlength=count) == 0)
+
     counts = [
         (unreferenced, "unreferenced vertex", "unreferenced vertices"),
         (0 if seams_expected else duplicates, "duplicate vertex", "duplicate vertices"),
         (flat_faces, "zero-area face", "zero-area faces"),
         (components if components > 1 else 0, "component", "components"),
-        (boundary, "boundary edge", "boundary edges"),
-        (np.count_nonzero(uses > 2), "non-manifold edge", "non-manifold edges"),
+        (edges.boundary, "boundary edge", "boundary edges"),
+        (edges.non_manifold, "non-manifold edge", "non-manifold edges"),
     ]
     phrases = [f"{n:,} {one if n == 1 else many}" for n, one, many in counts if n]
-    if inconsistent:
+    if not edges.is_wound_consistently:
         phrases.append("inconsistent winding")
-    elif volume < 0 and boundary == 0:
+    elif volume < 0 and not edges.boundary:
         phrases.append("faces point inward")
     return phrases
 
@@ -75,6 +72,26 @@ def first_copies(points: Float[np.ndarray, "n 3"]) -> Int[np.ndarray, " n"]:
         if (bits.take(first, axis=0) == bits).all():
             break
     return first
+
+
+def _edges(faces: Int[np.ndarray, "f 3"]) -> _Edges:
+    tails, heads = faces, np.roll(faces, -1, axis=1)
+    if (tails == heads).any():
+        has_three_corners = (tails != heads).all(axis=1)
+        tails, heads = tails[has_three_corners], heads[has_three_corners]
+    # One sort brings the uses of each edge together; the lowest bit keeps their direction.
+    keys = np.minimum(tails, heads) << 32 | np.maximum(tails, heads) << 1 | (tails < heads)
+    keys = np.sort(keys, axis=None)
+    starts = np.flatnonzero(np.diff(keys >> 1, prepend=-1))
+    uses = np.diff(starts, append=len(keys))
+    unique, pairs = keys[starts], starts[uses == 2]
+    return _Edges(
+        low=unique >> 32,
+        high=(unique & 0xFFFFFFFF) >> 1,
+        boundary=int(np.count_nonzero(uses == 1)),
+        non_manifold=int(np.count_nonzero(uses > 2)),
+        is_wound_consistently=bool((keys[pairs] != keys[pairs + 1]).all()),
+    )
 
 
 def _flat_faces_and_volume(

@@ -19,7 +19,10 @@ from jaxmorph.io.validate import MAX_VERTICES, Malformed, check_counts
 # On a tie the earlier one wins; None stands for any run of blanks.
 _DELIMITERS = (";", "|", "\t", ",", None)
 _PADDING = ' \t\xa0,;|"'
-_COMMENT = re.compile(r"\s*(#|//|%)")
+_CELL_ERROR = r"#N/A|#[A-Z/0]+[!?]"
+_MISSING = re.compile(rf"{_CELL_ERROR}|N/?A|null", re.IGNORECASE)
+_COMMENT = re.compile(rf"\s*(?!{_CELL_ERROR})(#|//|%)")
+_END_COMMENT = re.compile(rf"(?<=\d)[ \t]+(?!{_CELL_ERROR})#.*")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 # "x", "X (mm)", "pos_x", "x_coord" and ParaView's "Points:0", but not "nx" or "normal_x".
 _AXIS_NAME = (
@@ -39,6 +42,7 @@ def read(path: Path) -> Stored:
     content = text.read_text(path).replace("\N{MINUS SIGN}", "-")
     if content.count("\n") - content.count("\n\n") > MAX_VERTICES + 1000:
         check_counts(vertices=content.count("\n"))
+    content = _END_COMMENT.sub("", content) if "#" in content else content
     lines = [line for line in content.split("\n") if line.strip(_PADDING)]
     layout = _layout(lines)
     if layout is None:
@@ -132,6 +136,7 @@ def _first_row(lines: list[str], layout: _Layout) -> int:
     for index, line in enumerate(lines):
         fields = _fields(line, layout.delimiter)
         numeric = set(_numeric(line, layout.delimiter))
+        numeric |= {column for column, field in enumerate(fields) if _MISSING.fullmatch(field)}
         words = {column for column, field in enumerate(fields) if field} - numeric
         # pandas names unnamed columns 0, 1, 2.
         is_counting = [field for field in fields if field] == list(map(str, range(len(numeric))))
@@ -178,7 +183,7 @@ def _parse(rows: list[str], delimiter: str | None, width: int) -> Float[np.ndarr
     with suppress(ValueError):
         return np.loadtxt(rows, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
     fields: list[str] = []
-    for index, row in enumerate(_split([re.sub(r"\s#.*", "", row) for row in rows], delimiter)):
+    for index, row in enumerate(_split(rows, delimiter)):
         if len(row) != width and (delimiter is None or any(row[width:])):
             raise Malformed(
                 f"point {index} (counting from 0) has {len(row)} columns where the first has "

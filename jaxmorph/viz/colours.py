@@ -1,0 +1,31 @@
+"""Colours that show where a vertex is, or how far off it is."""
+
+import numpy as np
+from jaxtyping import Float, UInt8
+from numpy.typing import ArrayLike
+
+# Blue through yellow to red, which readers with red-green colour blindness can also follow.
+RESIDUAL_RAMP = np.array([[44, 98, 190], [110, 190, 220], [250, 220, 100], [210, 50, 40]])
+
+
+def position_colours(vertices: ArrayLike) -> UInt8[np.ndarray, "n 3"]:
+    """Red, green and blue from x, y and z, whatever the units and offset.
+
+    Indexing them by a map paints the other shape, and a wrong match shows as a wrong colour.
+    """
+    points = np.asarray(vertices, np.float64)
+    offsets = points - np.median(points, axis=0)
+    spread = np.quantile(np.abs(offsets), 0.9, axis=0)
+    # The floor keeps the noise across a flat sheet from becoming a colour.
+    spread = np.maximum(spread, 0.1 * spread.max() or 1)
+    signed = np.tanh(1.5 * offsets / spread)
+    # Less contrast in lightness: white vanishes into the page, and black hides the shading.
+    signed -= 0.45 * signed.mean(axis=1, keepdims=True)
+    return np.rint(150 + 91 * signed).astype(np.uint8)
+
+
+def residual_colours(residuals: Float[np.ndarray, " n"], top: float) -> UInt8[np.ndarray, "n 3"]:
+    """`RESIDUAL_RAMP` from 0 to `top`."""
+    stops = np.linspace(0, top, len(RESIDUAL_RAMP))
+    channels = [np.interp(residuals, stops, channel) for channel in RESIDUAL_RAMP.T]
+    return np.rint(np.stack(channels, axis=1)).astype(np.uint8)
