@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
@@ -88,6 +89,8 @@ class RunFolder:
 
     def begin(self, record: Record, step: int) -> None:
         """Store the record, and drop the log's lines for steps that will be done again."""
+        for scratch in self.path.glob(".jaxmorph-*"):  # Left by a kill inside `atomic_path`.
+            shutil.rmtree(scratch, ignore_errors=True)
         self.write_record(record)
         with self._metrics.open("a+b") as log:
             log.seek(0)

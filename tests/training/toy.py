@@ -1,5 +1,7 @@
 """A task small enough to test the trainer's machinery many times over."""
 
+import json
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -26,12 +28,12 @@ def init(key):
 
 
 def loss(model, source, target, key):
-    noisy = source["points"] + 0.1 * jax.random.normal(key, (5, 3))
+    noisy = source["points"] + 0.1 * jax.random.uniform(key, (5, 3))
     fit = jnp.mean((noisy @ model["matrix"] + model["offset"] - target["points"]) ** 2)
     return fit, {"fit": fit}
 
 
-def task(load=load, loss=loss, stages=("coarse", "fine")):
+def task(load=load, draw=draw, loss=loss, stages=("coarse", "fine")):
     examples = Examples(SIZE, load, draw, "shape-{}.ply".format)
     return Task(init, tuple(Phase(stage, 1, examples, loss, 2, 0.05) for stage in stages), 12)
 
@@ -49,3 +51,7 @@ def train(output, toy=None, **settings):
     """Trains into `output`, and gives the parameters as one vector."""
     config = TrainConfig(**{"data": __file__} | settings)
     return flat(train_task(lambda config: toy or task(), save_weights, config, output))
+
+
+def log(output, name):
+    return [json.loads(line)[name] for line in (output / "metrics.jsonl").read_text().splitlines()]
