@@ -15,7 +15,7 @@ from jaxmorph.io.validate import Malformed, check_counts
 
 def read(path: Path) -> Stored:
     content = "\n" + text.read_text(path)
-    check_counts(vertices=content.count("\nv "))
+    check_counts(vertices=content.count("\nv ") + content.count("\nv\t"))
     content = text.without_comments(content)
     if "\\" in content:
         content = re.sub(r"\\[ \t]*\n(?=[ \t]*[-+.\d])", " ", content)

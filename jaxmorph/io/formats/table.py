@@ -49,6 +49,8 @@ def read(path: Path) -> Stored:
         raise Malformed("has no rows of three or more numbers (x, y, z)")
     first = _first_row(lines, layout)
     rows = lines[first:]
+    if rows[0].startswith("v ") and "\nf " in content:
+        raise Malformed("holds OBJ vertices and faces; its name must end in .obj")
     if re.search("#|%|//", content):
         rows = [row for row in rows if not _COMMENT.match(row)]
     counted = [line for line in lines[:first][-1:] if line.strip().isdecimal()]

@@ -35,6 +35,7 @@ GOOD = {
     "gap_in_another_column": "x,y,z,w\n" + PLAIN.replace("\n", ",1\n", 2),
 }
 BAD = {
+    "renamed_obj": (rows("v {x} {y} {z}") + "f 1 2 3\n", "must end in .obj"),
     "two_columns": ("1,2\n3,4\n", "three or more numbers"),
     "spreadsheet_error_first": (PLAIN.replace("0.5", "#REF!"), "point 0 .*#REF!"),
     "missing_first": ("x,y,z\nNA,NA,NA\n" + PLAIN, "point 0 "),
