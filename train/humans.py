@@ -105,7 +105,7 @@ class Skin:
 
 
 def scans(body: Figure, hand_gaps: Sequence[float], spacing: float = 0.004) -> Iterator[Mesh]:
-    """The body as scanners see it: no cavities, and the gaps between fingers filled up to a width."""
+    """The body as scanners see it: no cavities, and fingers merged across gaps up to a width."""
     low, high = body.vertices.min(axis=0) - 0.04, body.vertices.max(axis=0) + 0.04
     axes = [np.arange(a, b, spacing) for a, b in zip(low, high, strict=True)]
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)

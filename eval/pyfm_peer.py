@@ -1,0 +1,108 @@
+"""pyFM (`pyfmaps`) with ZoomOut as a peer for matching. Needs the `peers` extra.
+
+    python eval/pyfm_peer.py maps shrec20 --data SHREC20 -o MAPS [--workers 16]
+    python eval/pyfm_peer.py time faust --data FAUST_r [--weights RUN] [--pairs 5]
+
+`maps` writes pyFM's maps and scores them, as `jaxmorph evaluate --maps MAPS` does. `time` runs both
+tools on the same pairs, warm, from arrays to map: neither has seen a pair's meshes before.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pyFM.functional import FunctionalMapping
+from pyFM.mesh import TriMesh
+from pyFM.refine import mesh_zoomout_refine
+
+from jaxmorph.datasets.benchmarks import Pair
+from jaxmorph.evaluation.config import BENCHMARKS
+from jaxmorph.evaluation.matching import map_file, match_pair, score_maps
+from jaxmorph.evaluation.pairs import benchmark_pairs
+from jaxmorph.evaluation.sharding import Arrays, job_pool, run_jobs
+from jaxmorph.io.write import save_indices
+from jaxmorph.progress import show_progress
+
+# Wave kernel signatures, the orientation term against mirror flips, then ZoomOut to 100 x 100.
+FIT = {"K": (20, 20), "w_descr": 1.0, "w_lap": 1e-2, "w_dcomm": 1e-1, "w_orient": 1.0}
+ZOOMOUT = {"nit": 16, "step": 5}
+
+
+def pyfm_pair(pair: Pair, jobs: int = 1) -> Arrays:
+    start = time.perf_counter()
+    # pyFM's pointwise map runs from its second mesh to its first.
+    meshes = [
+        TriMesh(end.shape.vertices, end.shape.faces, area_normalize=True, center=True)
+        for end in (pair.target, pair.source)
+    ]
+    model = FunctionalMapping(*meshes)
+    model.preprocess(n_descr=100, descr_type="WKS", subsample_step=4, k_process=100, k_descr=100)
+    model.fit(**FIT)
+    refined = mesh_zoomout_refine(model.FM_12, model.mesh1, model.mesh2, **ZOOMOUT, n_jobs=jobs)
+    found = model.get_p2p(refined, n_jobs=jobs)
+    return {"map": found, "seconds": np.array(time.perf_counter() - start)}
+
+
+def write_maps(pairs: list[Pair], folder: Path, workers: int | None) -> None:
+    with job_pool(workers) as pool:
+        results = run_jobs(partial(pyfm_pair, jobs=1 if workers else -1), pairs, pool, "pyFM")
+        for pair, result in zip(pairs, results, strict=True):
+            save_indices(map_file(folder, pair), result["map"])
+        print(score_maps(pairs, results, pool))
+
+
+def time_both(pairs: list[Pair], weights: Path | None) -> None:
+    from jaxmorph.pipeline.models import load_model
+
+    model = load_model(weights or "neuromorph")
+
+    def ours(pair: Pair) -> Arrays:
+        with tempfile.TemporaryDirectory() as empty:
+            os.environ["JAXMORPH_CACHE"] = empty
+            return match_pair(pair, weights=model)
+
+    tools = {"pyFM with ZoomOut": partial(pyfm_pair, jobs=-1), "jaxmorph": ours}
+    pyfm_pair(pairs[0])
+    results: dict[str, list[Arrays]] = {name: [] for name in tools}
+    for pair in pairs:
+        ours(pair)  # Compiles whatever this pair's sizes need.
+        for name, tool in tools.items():
+            results[name].append(tool(pair))
+    seconds = [np.mean([r["seconds"] for r in found]) for found in results.values()]
+    for (name, found), mean in zip(results.items(), seconds, strict=True):
+        error = score_maps(pairs, found, None).summary["all"]["error"]
+        print(f"{name:<18} {mean:6.2f} s a pair   geodesic error x 100: {error:.2f}")
+    print(f"pyFM's time over jaxmorph's, on {len(pairs)} pairs: {seconds[0] / seconds[1]:.1f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("action", choices=("maps", "time"))
+    parser.add_argument("benchmark", choices=BENCHMARKS[:5])
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("-o", "--output", type=Path, default=Path("pyfm_maps"))
+    parser.add_argument("--weights", type=Path)
+    parser.add_argument("--split", choices=("test", "train"), default="test")
+    parser.add_argument("--pairs", type=int)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workers", type=int)
+    args = parser.parse_args()
+    count = args.pairs or (5 if args.action == "time" else None)
+    pairs = benchmark_pairs(
+        args.benchmark, args.data, split=args.split, pairs=count, seed=args.seed
+    )
+    if args.action == "time":
+        time_both([pair for pair in pairs if pair.source is not pair.target], args.weights)
+    else:
+        with show_progress():
+            write_maps(pairs, args.output, args.workers)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+"""The names of the benchmarks."""
+
+from typing import Literal, get_args
+
+Benchmark = Literal[
+    "faust",
+    "smal",
+    "shrec20",
+    "sequence",
+    "generated",
+    "faust-interpolation",
+    "smal-interpolation",
+    "hands-interpolation",
+    "sequence-interpolation",
+    "registration",
+]
+Split = Literal["test", "train"]
+
+BENCHMARKS: tuple[str, ...] = get_args(Benchmark)
+# These have a published protocol, which fixes their pairs. The others draw `DEFAULT_PAIRS`.
+PUBLISHED = ("faust", "smal", "shrec20")
+DEFAULT_PAIRS = 20
