@@ -1,0 +1,77 @@
+"""The closest point on a mesh, found by walking along it from a known vertex."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+
+from jaxmorph.geometry.mesh import Faces, Vertices, incidence
+
+_CHUNK = 1 << 13
+_MOST_STEPS = 6
+
+
+class SurfacePoints(NamedTuple):
+    """Points on a mesh: a face each, and barycentric coordinates in it."""
+
+    faces: Int[np.ndarray, " p"]
+    weights: Float[np.ndarray, "p 3"]
+
+    def matrix(self, faces: Faces, vertex_count: int) -> sparse.csr_array:
+        """The points × vertices matrix that interpolates per-vertex values."""
+        starts = np.arange(0, self.weights.size + 1, 3)
+        entries = (self.weights.ravel(), faces[self.faces].ravel(), starts)
+        return sparse.csr_array(entries, shape=(len(self.faces), vertex_count))
+
+    def corners(self, faces: Faces) -> Int[np.ndarray, " p"]:
+        """The vertex with the largest weight."""
+        return faces[self.faces, self.weights.argmax(axis=1)]
+
+
+def _on_triangles(points: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Barycentric coordinates of, and squared distance to, the closest point of each triangle."""
+    ab, ac, ap = (end - corners[:, 0] for end in (corners[:, 1], corners[:, 2], points))
+    products = ((ab, ab), (ab, ac), (ac, ac), (ab, ap), (ac, ap), (ap, ap))
+    bb, bc, cc, bp, cp, pp = (np.einsum("ij,ij->i", x, y) for x, y in products)
+    area = np.maximum(bb * cc - bc * bc, 1e-60)
+    u, v = (cc * bp - bc * cp) / area, (bb * cp - bc * bp) / area
+    inside = (u >= 0) & (v >= 0) & (u + v <= 1)
+    sides = ((bp, bb), (cp, cc), (cp - bp + bb - bc, bb - 2 * bc + cc))
+    s, t, r = (np.clip(along / np.maximum(length, 1e-60), 0, 1) for along, length in sides)
+    u, v = np.stack([u * inside, s, 0 * s, 1 - r]), np.stack([v * inside, 0 * t, t, r])
+    squared = pp + u * (u * bb + 2 * (v * bc - bp)) + v * (v * cc - 2 * cp)
+    best = squared.argmin(axis=0), np.arange(len(points))
+    return np.stack([np.maximum(1 - u[best] - v[best], 0), u[best], v[best]], 1), squared[best]
+
+
+def closest_points(
+    points: Float[np.ndarray, "p 3"],
+    starts: Int[np.ndarray, " p"],
+    vertices: Vertices,
+    faces: Faces,
+) -> SurfacePoints:
+    """Walk from each start vertex, which must have a face, to the locally closest point.
+
+    The closest point in space would jump across wherever the shape touches itself.
+    """
+    rings = incidence(faces, len(vertices))
+    found = SurfacePoints(np.empty(len(points), np.int64), np.empty((len(points), 3)))
+    for first in range(0, len(points), _CHUNK):
+        active = np.arange(first, min(first + _CHUNK, len(points)))
+        at = starts[active]
+        for _ in range(_MOST_STEPS):
+            ring = rings[at]
+            owner = np.repeat(np.arange(len(at)), np.diff(ring.indptr))
+            weights, squared = _on_triangles(points[active[owner]], vertices[faces[ring.indices]])
+            winners = np.flatnonzero(
+                squared == np.minimum.reduceat(squared, ring.indptr[:-1])[owner]
+            )
+            best = winners[np.diff(owner[winners], prepend=-1) > 0]
+            reached = SurfacePoints(ring.indices[best], weights[best])
+            found.faces[active], found.weights[active] = reached
+            on_rim = np.sum(reached.weights * (faces[reached.faces] == at[:, None]), axis=1) < 1e-9
+            active, at = active[on_rim], reached.corners(faces)[on_rim]
+            if not len(active):
+                break
+    return found

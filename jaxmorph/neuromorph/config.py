@@ -1,0 +1,65 @@
+"""Settings of the matching model and its training."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class MatchArchitecture:
+    """The networks. These settings are stored with the weights.
+
+    Args:
+        encoder: The feature network: "spectral" (intrinsic) or "edge" (the paper's).
+        width: Channels in every block.
+        blocks: EdgeConv blocks in the interpolator and the edge encoder.
+        diffusion_blocks: Blocks in the spectral encoder.
+        eigenpairs: Eigenpairs that the spectral encoder diffuses in.
+        features: Channels in the spectral encoder's output.
+        sharpness: The factor on cosine similarity in the softmax.
+        vertices: The size of the meshes that the EdgeConv networks learn and run on.
+        precision: The number type inside the networks. Geometry and losses stay float32.
+    """
+
+    encoder: Literal["spectral", "edge"] = "spectral"
+    width: int = 128
+    blocks: int = 5
+    diffusion_blocks: int = 4
+    eigenpairs: int = 128
+    features: int = 256
+    sharpness: float = 1 / 0.07
+    vertices: int = 512
+    precision: Literal["float32", "bfloat16"] = "float32"
+
+
+@dataclass(frozen=True)
+class MatchRecipe:
+    """How a matching model is trained.
+
+    Args:
+        model: The networks.
+        rows: Points of each shape that the spectral encoder trains on.
+        map_size: Eigenpairs in the functional maps of the spectral loss.
+        smoothness: Weight of the mapped coordinates' Dirichlet energy in the spectral loss.
+        interpolator_share: The spectral model's share of steps that train the interpolator.
+        fewest_vertices: Shapes are redrawn at sizes from this to model.vertices.
+            The default is three quarters of model.vertices.
+        redraws: Remeshed copies of each shape.
+        turn_degrees: The largest random turn about the up axis.
+        up_axis: That axis.
+        time_steps: T in each phase of the schedule.
+        time_shares: Each phase's share of the schedule. The first has the geodesic loss.
+        pair_within_folders: Pair only shapes of one folder, for collections of unlike kinds.
+    """
+
+    model: MatchArchitecture = field(default_factory=MatchArchitecture)
+    rows: int = 1024
+    map_size: int = 120
+    smoothness: float = 0.0
+    interpolator_share: float = 0.2
+    fewest_vertices: int | None = None
+    redraws: int = 4
+    turn_degrees: float = 30.0
+    up_axis: Literal["x", "y", "z"] = "y"
+    time_steps: tuple[int, ...] = (1, 2, 4, 8)
+    time_shares: tuple[float, ...] = (0.5, 0.25, 0.125, 0.125)
+    pair_within_folders: bool = False

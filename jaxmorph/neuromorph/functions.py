@@ -1,0 +1,105 @@
+"""`correspond` and `interpolate`: pure functions of one pair."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jaxmorph.neuromorph.model import MatchModel, displace, features
+from jaxmorph.neuromorph.surface import Surface
+from jaxmorph.ops.correspondence import similarities, soft_correspondence
+from jaxmorph.ops.linalg import matmul, transform, unit
+from jaxmorph.ops.nearest import map_blocks, nearest_indices
+from jaxmorph.ops.rotations import rigid_fit
+
+
+@struct.dataclass
+class Match:
+    """Maps between two surfaces. Rows of padding hold 0.
+
+    `confidence` is the cosine between the features of a source vertex and of its match,
+    clipped to [0, 1]. `soft` is Π, whose real rows sum to 1; it is None unless asked for.
+    """
+
+    source_to_target: Int[Array, " n"]
+    target_to_source: Int[Array, " m"]
+    confidence: Float[Array, " n"]
+    soft: Float[Array, "n m"] | None = None
+
+
+def _require_surfaces(*inputs: object) -> None:
+    if not all(isinstance(x, Surface) for x in inputs):
+        raise TypeError("Expected meshes from `prepare`. For point clouds, use `register`.")
+
+
+def spectral_readout(x: Surface, y: Surface, x_to_y: Int[Array, " n"]) -> Int[Array, " n"]:
+    """The map that agrees best with the functional map which `x_to_y` induces."""
+    source, target = x.require_spectrum(), y.require_spectrum()
+    functional_map = matmul(source.dual.T, jnp.asarray(target.vectors)[x_to_y])
+    return nearest_indices(source.vectors, matmul(target.vectors, functional_map.T), y.mask)
+
+
+@partial(jax.jit, static_argnames=("soft", "readout"))
+def correspond(
+    model: MatchModel, x: Surface, y: Surface, *, soft: bool = False, readout: bool = True
+) -> Match:
+    """Match the vertices of `x` and `y`. Only `soft=True` holds an n × m matrix.
+
+    Each vertex goes to the nearest feature. With `readout`, a spectral model then smooths the
+    map through its functional map, which suits shapes that differ mainly in pose.
+    """
+    _require_surfaces(x, y)
+    fx, fy = unit(features(model, x)), unit(features(model, y))
+    forward, backward = nearest_indices(fx, fy, y.mask), nearest_indices(fy, fx, x.mask)
+    if readout and model.config.encoder == "spectral":
+        forward, backward = spectral_readout(x, y, forward), spectral_readout(y, x, backward)
+    confidence = jnp.clip(jnp.sum(fx * fy[forward], axis=1), 0, 1)
+    matrix = None
+    if soft:
+        scores = similarities(fx, fy, model.config.sharpness)
+        matrix = soft_correspondence(scores, y.mask) * x.mask[:, None]
+    return Match(forward * x.mask, backward * y.mask, confidence * x.mask, matrix)
+
+
+def soft_goals(model: MatchModel, x: Surface, y: Surface) -> Float[Array, "n 3"]:
+    """Π Y: where each source vertex should end.
+
+    The spectral encoder ignores placement, so its goals are first laid rigidly over the source.
+    """
+    fx, fy = features(model, x), features(model, y)
+    spectral = model.config.encoder == "spectral"
+    # Π at the spectral loss's temperature averages over a whole limb, which shrinks it.
+    sharpness = model.config.sharpness * (4 if spectral else 1)
+
+    def blend(rows: Float[Array, "block c"]) -> Float[Array, "block 3"]:
+        return matmul(soft_correspondence(similarities(rows, fy, sharpness), y.mask), y.vertices)
+
+    goals = map_blocks(blend, fx, len(fy))
+    if not spectral:
+        return goals
+    rotation, shift = rigid_fit(goals, x.vertices, x.mass)
+    return transform(rotation, goals) + shift
+
+
+def travel(
+    model: MatchModel, x: Surface, goals: Float[Array, "n 3"], times: Float[Array, " frames"]
+) -> Float[Array, "frames n 3"]:
+    """The interpolator's frames towards given goals, a bounded number at a time."""
+    at_once = max(1, (1 << 14) // len(goals))
+    frame = partial(displace, model, x, goals)
+    if len(times) <= at_once:
+        return jax.vmap(frame)(times)
+    return jax.lax.map(frame, times, batch_size=at_once)
+
+
+@jax.jit
+def interpolate(
+    model: MatchModel, x: Surface, y: Surface, t: Float[ArrayLike, "*times"]
+) -> Float[Array, "*times n 3"]:
+    """`x` on its way to the pose of `y`, in the frame of `x.vertices`, which t = 0 gives exactly."""
+    _require_surfaces(x, y)
+    times = jnp.asarray(t, jnp.float32)
+    frames = travel(model, x, soft_goals(model, x, y), times.ravel())
+    return frames.reshape(*times.shape, *x.vertices.shape)

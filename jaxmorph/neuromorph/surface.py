@@ -1,0 +1,45 @@
+"""A mesh as the pure functions take it."""
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float
+
+from jaxmorph.ops.linalg import transform
+from jaxmorph.ops.segments import Edges
+from jaxmorph.ops.spectral import Spectrum
+
+
+@struct.dataclass
+class Surface:
+    """A centred, unit-area mesh, padded to a size bucket. `prepare` builds one.
+
+    `vertices * scale + centre` gives the file's coordinates, to float32 rounding.
+    Only the spectral encoder needs `spectrum`, and only the geodesic loss `geodesics`.
+    """
+
+    vertices: Float[Array, "n 3"]
+    normals: Float[Array, "n 3"]
+    mass: Float[Array, " n"]
+    mask: Bool[Array, " n"]
+    edges: Edges
+    centre: Float[Array, "3"]
+    scale: Float[Array, ""]
+    spectrum: Spectrum | None = None
+    geodesics: Float[Array, "n n"] | None = None
+
+    def turned(self, rotation: Float[Array, "3 3"]) -> "Surface":
+        """The same surface, rotated about its centre."""
+        vertices, normals = (
+            transform(rotation, jnp.asarray(v)) for v in (self.vertices, self.normals)
+        )
+        return self.replace(vertices=vertices, normals=normals)  # type: ignore[attr-defined]
+
+    def require_spectrum(self) -> Spectrum:
+        if self.spectrum is None:
+            raise ValueError("This model needs eigenpairs: use prepare(shape, model).")
+        return self.spectrum
+
+    def require_geodesics(self) -> Float[Array, "n n"]:
+        if self.geodesics is None:
+            raise ValueError("The geodesic loss needs prepare(shape, model, geodesics=True).")
+        return self.geodesics

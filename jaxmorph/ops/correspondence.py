@@ -1,0 +1,62 @@
+"""Soft correspondence, and the two losses on it."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxmorph.ops.linalg import matmul, unit
+
+
+def similarities(
+    source: Float[Array, "n c"], target: Float[Array, "m c"], sharpness: float
+) -> Float[Array, "n m"]:
+    """Sharpness × the cosine between each pair of features."""
+    return matmul(sharpness * unit(source), unit(target).T)
+
+
+def soft_correspondence(
+    scores: Float[Array, "n m"], target_mask: Bool[Array, " m"]
+) -> Float[Array, "n m"]:
+    """Π: the softmax of each row, over the target's real vertices."""
+    return jax.nn.softmax(jnp.where(target_mask, scores, -1e30), axis=1)
+
+
+def registration_loss(
+    points: Float[Array, "n 3"], goals: Float[Array, "n 3"], mask: Bool[Array, " n"]
+) -> Float[Array, ""]:
+    """The mean squared distance from each real point to its goal."""
+    return jnp.sum(jnp.where(mask[:, None], points - goals, 0) ** 2) / jnp.sum(mask)
+
+
+@jax.custom_vjp
+def geodesic_loss(
+    soft: Float[Array, "n m"],
+    source_distances: Float[Array, "n n"],
+    target_distances: Float[Array, "m m"],
+    mask: Bool[Array, " n"],
+) -> Float[Array, ""]:
+    """The mean of (Π D_Y Πᵀ − D_X)² over pairs of real vertices.
+
+    Both distance matrices must be symmetric. The gradient in Π is then 4 R Π D_Y / n² for the
+    residual R, which takes one matrix product where autodiff takes three.
+    """
+    return _geodesic_forward(soft, source_distances, target_distances, mask)[0]
+
+
+def _geodesic_forward(
+    soft: Array, source_distances: Array, target_distances: Array, mask: Array
+) -> tuple[Array, tuple[Array, ...]]:
+    pulled = matmul(soft, target_distances)
+    residual = jnp.where(mask[:, None] & mask, matmul(pulled, soft.T) - source_distances, 0)
+    weight = 1 / jnp.sum(mask, dtype=soft.dtype) ** 2
+    return weight * jnp.sum(residual * residual), (soft, pulled, residual, weight)
+
+
+def _geodesic_backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array | None, ...]:
+    soft, pulled, residual, weight = saved
+    scale = 2 * weight * cotangent
+    on_target = scale * matmul(soft.T, matmul(residual, soft))
+    return 2 * scale * matmul(residual, pulled), -scale * residual, on_target, None
+
+
+geodesic_loss.defvjp(_geodesic_forward, _geodesic_backward)

@@ -1,0 +1,87 @@
+"""Turn host meshes into the `Surface` that the pure functions take."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jaxmorph.errors import InputError
+from jaxmorph.geometry.buckets import bucket, pad
+from jaxmorph.geometry.cache import cached
+from jaxmorph.geometry.closest import SurfacePoints
+from jaxmorph.geometry.geodesics import geodesic_distances
+from jaxmorph.geometry.laplacian import eigenpairs, tangent_gradients
+from jaxmorph.geometry.mesh import Faces, Vertices, face_areas, vertex_areas, vertex_normals
+from jaxmorph.geometry.working import Proxy, WorkingCopy, working_copy
+from jaxmorph.io.shape import Shape
+from jaxmorph.neuromorph.surface import Surface
+from jaxmorph.ops.segments import build_edges
+from jaxmorph.ops.spectral import Spectrum
+
+READOUT_EIGENPAIRS = 200
+# An n × n float32 matrix of this size takes 1 GB.
+_MOST_GEODESIC_VERTICES = 16_384
+
+
+def require_mesh(shape: Shape) -> None:
+    """Refuse what has no surface to match."""
+    if not shape.is_mesh:
+        raise InputError(
+            f"{shape.name}: has no faces, and matching needs a mesh. "
+            "For point clouds, use `jaxmorph register` (in Python, `register_shapes`)."
+        )
+    extent = np.ptp(shape.vertices[shape.faces[:, 0]], axis=0).max()
+    if face_areas(shape.vertices, shape.faces).sum() <= 1e-12 * extent**2:
+        raise InputError(f"{shape.name}: its faces have no area")
+
+
+def work_on(shape: Shape) -> WorkingCopy:
+    require_mesh(shape)
+    return working_copy(shape.vertices, shape.faces)
+
+
+def _padded(array: np.ndarray, size: int) -> np.ndarray:
+    return pad(array.astype(np.float32), size)
+
+
+def surface_of(vertices: Vertices, faces: Faces, size: int | None = None) -> Surface:
+    """A normalised, outward-wound mesh as NumPy arrays of `size` rows (default: its bucket)."""
+    size = size or bucket(len(vertices))
+    areas = vertex_areas(vertices, faces)
+    fields = (vertices, vertex_normals(vertices, faces), areas / areas.sum())
+    arrays = (*(_padded(field, size) for field in fields), np.arange(size) < len(vertices))
+    frame = np.zeros(3, np.float32), np.ones((), np.float32)
+    return Surface(*arrays, build_edges(faces, size), *frame)  # type: ignore[arg-type]
+
+
+def with_spectrum(
+    x: Surface, work: Proxy, count: int, gradient_count: int, samples: SurfacePoints | None = None
+) -> Surface:
+    """Add the eigenpairs of `work`. `samples` places the vertices of `x` on it, if they differ."""
+    size, pairs = len(x.vertices), eigenpairs(work.vertices, work.faces, max(count, gradient_count))
+    vectors, mass = pairs["vectors"], pairs["mass"]
+    gradients = tangent_gradients(work.vertices, work.faces, vectors[:, :gradient_count])
+    dual = mass[:, None] * vectors
+    if samples is not None:
+        vectors = samples.matrix(work.faces, len(mass)) @ vectors
+        gradients = gradients[:, samples.corners(work.faces)]
+        # Sampled eigenvectors are not orthonormal, so project by weighted least squares.
+        dual = np.asarray(x.mass)[: len(vectors), None] * vectors
+        dual = dual @ np.linalg.inv(vectors.T @ dual + 1e-3 * np.eye(vectors.shape[1]))
+    gradients = np.stack([_padded(axis, size) for axis in gradients])
+    fields = pairs["values"], _padded(vectors, size), _padded(dual, size), gradients
+    return replace(x, spectrum=Spectrum(*fields))  # type: ignore[arg-type]
+
+
+def with_geodesics(x: Surface, vertices: Vertices, faces: Faces) -> Surface:
+    """Add the distances between all pairs of vertices."""
+    if len(vertices) > _MOST_GEODESIC_VERTICES:
+        raise InputError(
+            f"geodesics=True takes at most {_MOST_GEODESIC_VERTICES:,} vertices, "
+            f"not {len(vertices):,}: set vertices= to decimate first"
+        )
+    distances = cached(
+        "geodesics1",
+        [vertices, faces],
+        lambda: {"all": geodesic_distances(vertices, faces).astype(np.float32)},
+    )["all"]
+    return replace(x, geodesics=np.pad(distances, (0, len(x.vertices) - len(vertices))))  # type: ignore[arg-type]
