@@ -79,29 +79,29 @@ def training_pair(
     key: PRNGKeyArray, source: Example, target: Example, settings: Augmentation
 ) -> tuple[Cloud, Cloud, Truth]:
     """A template, a reference, and the truth about them."""
-    shared_key, misalign_key, *keys = jax.random.split(key, 10)
-    draw_keys, bend_keys, level_keys, spoil_keys = jnp.stack(keys).reshape(4, 2)
+    keys = jax.random.split(key, (2, 6))
+    (shared_key, misalign_key), draw_keys, finish_keys = keys[:, 0], keys[:, 1], keys[:, 2:]
     # The two shapes go through each step together, which halves the program to compile.
     shapes = jax.tree.map(lambda *both: jnp.stack(both), source, target)
     clouds = jax.vmap(lambda key, shape: _draw_cloud(key, shape, settings))(draw_keys, shapes)
     count = len(source.vertices)
     points = jnp.concatenate([clouds.points, shapes.anchors], axis=1)
-    if settings.misalign:
-        points = points.at[1].set(
-            _misalign(misalign_key, points[1], target.anchors, settings.misalign)
-        )
+    points = points.at[1].set(_misalign(misalign_key, points[1], target.anchors, settings.misalign))
     motion = jnp.mean(jnp.linalg.norm(points[0, count:] - points[1, count:], axis=-1))
     size = jnp.linalg.norm(jnp.std(source.anchors, axis=0))
     shared = _shared_map(shared_key, settings)
 
     def finish(points: Points, mask: Array, keys: PRNGKeyArray) -> tuple[Points, Cloud, Array]:
-        levels, chances = jax.random.uniform(keys[1], (2, 4))
-        amplitude = settings.bend * jnp.minimum(motion, size / 2) * levels[3]
+        levels, chances = jax.random.uniform(keys[1], (2, 5))
+        amplitude = settings.bend * jnp.minimum(motion, size / 2) * levels[4]
         points = _apply(shared, _bend(keys[0], points, size, amplitude))
-        noise, outliers, chunk, _ = jnp.minimum(1.25 * levels, 1) * (chances < settings.spoiled)
+        noise, outliers, chunk, jitter, _ = jnp.minimum(1.25 * levels, 1) * (
+            chances < settings.spoiled
+        )
+        errors = settings.jitter * jitter * size * jax.random.normal(keys[3], (count, 3))
         spoiled, remaining = spoil(
             keys[2],
-            Cloud(points[:count], mask),
+            Cloud(points[:count] + errors, mask),
             points[count:],
             noise=noise * settings.noise,
             outliers=outliers * settings.outliers,
@@ -109,7 +109,6 @@ def training_pair(
         )
         return points, spoiled, remaining
 
-    finish_keys = jnp.stack([bend_keys, level_keys, spoil_keys], axis=1)
     points, spoiled, remaining = jax.vmap(finish)(points, clouds.mask, finish_keys)
     template, reference = map(Cloud, spoiled.points, spoiled.mask)
     surface = Cloud(points[1, :count], jnp.ones(count, bool))

@@ -53,7 +53,8 @@ class Augmentation:
         noise: Most uniform noise points that a cloud gains, per real point.
         outliers: Most points in its cluster of outliers, per real point.
         chunk: Largest radius of its missing chunk, over the shape's diagonal.
-        spoiled: Share of clouds that get each of noise, outliers and a missing chunk.
+        jitter: Largest spread of the error in each point's place, over the shape's radius.
+        spoiled: Share of clouds that get each of those four defects.
         stretch: Spread of the random linear map shared by both clouds.
         bend: Size of each cloud's own smooth random warp, over the pair's mean motion.
         misalign: Largest turn between the clouds in radians, with shift and scaling to match.
@@ -67,6 +68,7 @@ class Augmentation:
     noise: float = 1.0
     outliers: float = 0.2
     chunk: float = 0.15
+    jitter: float = 0.0
     spoiled: float = 0.25
     stretch: float = 0.06
     bend: float = 0.2
@@ -86,10 +88,12 @@ class RegistrationRecipe:
         points: Points drawn from each shape, before noise is added.
         first_share: Fraction of the steps that train the displacement network.
         learning_rate: Peak learning rate of each stage.
+        optimiser: Muon learns more from each pair than Adam does.
         displacement_weight: Weight of the voxel displacement loss in the first stage.
         projection_weight: Weight of the point projection loss in the second stage.
         partner_weight: Weight of the distance to the true partner in both; the paper has 0.
         hold_out: Train only on the frames that `jaxmorph evaluate` does not test on.
+        start_from: Weights to fine-tune: a file, a run folder, or "dispvox" for the bundled ones.
     """
 
     model: RegistrationArchitecture = field(default_factory=RegistrationArchitecture)
@@ -97,10 +101,12 @@ class RegistrationRecipe:
     points: int = 4096
     first_share: float = 0.55
     learning_rate: float = 3e-3
+    optimiser: Literal["adam", "muon"] = "muon"
     displacement_weight: float = 1.0
     projection_weight: float = 0.25
     partner_weight: float = 1.0
     hold_out: bool = False
+    start_from: str | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.first_share < 1:

@@ -49,10 +49,8 @@ def displacement_loss(field: Grid, anchors: Cloud, partners: Points) -> Scalar:
 
 def projection_loss(moved: Cloud, reference: Cloud) -> Scalar:
     """Mean distance from each moved point to its nearest reference point."""
-    nearest = nearest_indices(
-        *jax.lax.stop_gradient((moved.points, reference.points)), reference.mask
-    )
-    return _mean_distance(moved, reference.points[nearest])
+    nearest = nearest_indices(moved.points, reference.points, reference.mask)
+    return _mean_distance(moved, jnp.take(reference.points, nearest, axis=0))
 
 
 def registration_loss(

@@ -9,6 +9,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 Volume = Float[Array, "q q q channels"]
+# Displacements are a small part of the cube, and outputs near 1 are learnt fastest.
+OUTPUT_SCALE = 1 / 16
 
 
 def fold(volume: Volume) -> Float[Array, "half half half folded"]:
@@ -100,4 +102,4 @@ class VoxelNetwork(nn.Module):
         for level in reversed(range(len(self.widths) - 1)):
             volume = unfold(linear(f"up{level}", 8 * self.widths[level], volume)) + skips[level]
             volume = Block(depths[level], name=f"decode{level}")(volume)
-        return unfold(linear("head", 24, volume)).astype(jnp.float32) / 64
+        return unfold(linear("head", 24, volume)).astype(jnp.float32) * OUTPUT_SCALE

@@ -1,0 +1,69 @@
+"""Train the bundled DispVoxNets weights, on generated shapes only.
+
+    python train/make_shapes.py SHAPES
+    python train/registration_weights.py SHAPES/registered WORK
+
+WORK receives the prepared sequences and the run, which resumes if it is interrupted.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jaxmorph.datasets.sequences import Registered, load_registered, thin_plate
+from jaxmorph.dispvox.config import Augmentation, RegistrationArchitecture, RegistrationRecipe
+from jaxmorph.dispvox.model import RegistrationModel
+from jaxmorph.geometry.mesh import unit_area_frame
+from jaxmorph.io.write import save_arrays
+from jaxmorph.pipeline.models import ASSETS, save_model
+from jaxmorph.progress import show_progress
+from jaxmorph.training.config import TrainConfig
+from jaxmorph.training.run import train
+
+STEPS, BATCH = 10_000, 32
+RECIPE = RegistrationRecipe(
+    model=RegistrationArchitecture(grid=64, precision="bfloat16"),
+    augmentation=Augmentation(
+        spoiled=0.12, jitter=0.02, bend=0.3, misalign=0.6, yaw=0.4, any_turn=0.3
+    ),
+)
+
+
+def write_sequences(registered: Path, folder: Path) -> None:
+    """The shapes and some sheets, centred and of unit area."""
+    # Seed 0 is the benchmark's plate.
+    plates = [thin_plate(200, seed, side=40) for seed in range(1, 9)]
+    sheets = [Registered(f"sheet{k}", plate.shapes[::8]) for k, plate in enumerate(plates)]
+    for group in load_registered(registered) + sheets:
+        faces = group.shapes[0].faces
+        frames = [unit_area_frame(s.vertices, faces).normalise(s.vertices) for s in group.shapes]
+        path = folder / f"{Path(group.name).stem}.npz"
+        save_arrays(path, vertices=np.array(frames, np.float32), faces=faces)
+
+
+def save_compact(path: Path, model: RegistrationModel) -> None:
+    """Half precision halves the file. It computes in float32, which is faster on a CPU."""
+    params = jax.tree.map(lambda array: np.asarray(array, np.float16), model.params)
+    save_model(path, RegistrationModel(params, replace(model.config, precision="float32")))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("registered", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("-o", "--output", type=Path, default=ASSETS / "dispvox.safetensors")
+    args = parser.parse_args()
+    data = args.work / "sequences"
+    with show_progress():
+        if not (args.work / "run").exists():
+            write_sequences(args.registered, data)
+        config = TrainConfig(data, "dispvox", args.steps, BATCH, dispvox=RECIPE)
+        save_compact(args.output, train(config, args.work / "run"))
+
+
+if __name__ == "__main__":
+    main()
