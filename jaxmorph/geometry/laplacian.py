@@ -1,10 +1,12 @@
 """Laplacian eigenpairs and tangent gradients."""
 
+from collections.abc import Callable
+
 import numpy as np
 import robust_laplacian
 from jaxtyping import Float
-from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, SuperLU, eigsh, splu
+from scipy import linalg, sparse
+from scipy.sparse.linalg import SuperLU, splu
 
 from jaxmorph.geometry.cache import Arrays, cached
 from jaxmorph.geometry.mesh import (
@@ -16,6 +18,9 @@ from jaxmorph.geometry.mesh import (
     vertex_normals,
 )
 
+_BLOCK = 8
+_SHIFT = 50.0
+
 
 def factorise(matrix: sparse.sparray) -> SuperLU:
     """Factors of a sparse, symmetric, positive definite matrix."""
@@ -23,27 +28,45 @@ def factorise(matrix: sparse.sparray) -> SuperLU:
     return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
 
 
+def _top_eigenpairs(
+    apply: Callable[[np.ndarray], np.ndarray], size: int, count: int
+) -> tuple[Float[np.ndarray, " count"], Float[np.ndarray, "size count"]]:
+    """Block Lanczos in float32, for an operator whose eigenvalues fall like 1 / k.
+
+    ARPACK orthogonalises one float64 vector at a time, which is several times slower.
+    """
+    width = _BLOCK * int(2.3 * count / _BLOCK + 9)
+    basis, projected = np.empty((width, size), np.float32), np.zeros((width, width), np.float32)
+    block = np.random.default_rng(0).standard_normal((_BLOCK, size), np.float32)
+    for end in range(_BLOCK, width + 1, _BLOCK):
+        new, recent = slice(end - _BLOCK, end), slice(max(0, end - 2 * _BLOCK), end)
+        basis[new] = linalg.qr(block.T, mode="economic", check_finite=False)[0].T
+        block = apply(basis[new])
+        for against in (recent, slice(0, end)):
+            overlap = block @ basis[against].T
+            block -= overlap @ basis[against]
+            projected[new, against] += overlap
+    values, vectors = linalg.eigh(projected, driver="evd", check_finite=False)
+    return values[::-1][:count], basis.T @ np.ascontiguousarray(vectors[:, ::-1][:, :count])
+
+
 def eigenpairs(vertices: Vertices, faces: Faces, count: int) -> Arrays:
     """The lowest `values` and `vectors` of the cotangent Laplacian, and the vertex `mass`.
 
-    The mesh must have unit area, more than `count` vertices, and none unused.
+    The mesh must have unit area, no unused vertex, and over 3 · count + 80 vertices.
     """
 
     def compute() -> Arrays:
         stiffness, masses = robust_laplacian.mesh_laplacian(vertices, faces, 1e-4)
-        mass = masses.diagonal()
-        root, shift = np.sqrt(mass), 20.0
-        solve = factorise(stiffness + shift * masses).solve
-        inverse = LinearOperator(stiffness.shape, lambda x: root * solve(root * x), dtype=float)
-        start = np.random.default_rng(0).standard_normal(len(mass))
-        values, vectors = eigsh(inverse, count, v0=start, tol=1e-7)
-        return {
-            "values": np.maximum(1 / values[::-1] - shift, 0).astype(np.float32),
-            "vectors": (vectors[:, ::-1] / root[:, None]).astype(np.float32),
-            "mass": mass.astype(np.float32),
-        }
+        mass = masses.diagonal().astype(np.float32)
+        root, solve = np.sqrt(mass), factorise(stiffness + _SHIFT * masses).solve
+        values, vectors = _top_eigenpairs(
+            lambda rows: root * solve((root * rows).T).T.astype(np.float32), len(mass), count
+        )
+        values = np.maximum(1 / values - _SHIFT, 0)
+        return {"values": values, "vectors": vectors / root[:, None], "mass": mass}
 
-    return cached(f"eigenpairs1-{count}", [vertices, faces], compute)
+    return cached(f"eigenpairs2-{count}", [vertices, faces], compute)
 
 
 def tangent_gradients(

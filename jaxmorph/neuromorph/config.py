@@ -16,7 +16,8 @@ class MatchArchitecture:
         eigenpairs: Eigenpairs that the spectral encoder diffuses in.
         features: Channels in the spectral encoder's output.
         sharpness: The factor on cosine similarity in the softmax.
-        vertices: The size of the meshes that the EdgeConv networks learn and run on.
+        vertices: The size of the meshes that the model trains on, and that its EdgeConv
+            networks run on.
         precision: The number type inside the networks. Geometry and losses stay float32.
     """
 
@@ -27,7 +28,7 @@ class MatchArchitecture:
     eigenpairs: int = 128
     features: int = 256
     sharpness: float = 1 / 0.07
-    vertices: int = 512
+    vertices: int = 1024
     precision: Literal["float32", "bfloat16"] = "float32"
 
 
@@ -37,7 +38,7 @@ class MatchRecipe:
 
     Args:
         model: The networks.
-        rows: Points of each shape that the spectral encoder trains on.
+        optimiser: Adam, or Muon on the matrices with Adam on the rest.
         map_size: Eigenpairs in the functional maps of the spectral loss.
         smoothness: Weight of the mapped coordinates' Dirichlet energy in the spectral loss.
         interpolator_share: The spectral model's share of steps that train the interpolator.
@@ -52,7 +53,7 @@ class MatchRecipe:
     """
 
     model: MatchArchitecture = field(default_factory=MatchArchitecture)
-    rows: int = 1024
+    optimiser: Literal["adam", "muon"] = "adam"
     map_size: int = 120
     smoothness: float = 0.0
     interpolator_share: float = 0.2

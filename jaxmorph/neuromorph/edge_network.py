@@ -8,13 +8,13 @@ from jaxmorph.ops.edgeconv import edge_conv
 from jaxmorph.ops.segments import Edges
 
 # Halves the variance, as five residual blocks add up.
-_INIT = nn.initializers.variance_scaling(0.5, "fan_in", "normal", batch_axis=0)
+_INIT = nn.initializers.variance_scaling(0.5, "fan_in", "normal")
 
 
 class EdgeBlock(nn.Module):
     """maxⱼ (relu(z W₁) W₂ + z W_shortcut) on z = (xᵢ, pooled, xⱼ − xᵢ).
 
-    Index 0 of `centre`, `difference`, `pooled` and `bias` is W₁, and index 1 the shortcut.
+    `centre`, `difference`, `pooled` and `bias` hold the columns of W₁, then of the shortcut.
     """
 
     width: int
@@ -23,20 +23,19 @@ class EdgeBlock(nn.Module):
     def __call__(
         self, x: Float[Array, "n c"], pooled: Float[Array, " p"] | None, edges: Edges
     ) -> Float[Array, "n width"]:
-        centre = self.param("centre", _INIT, (2, x.shape[1], self.width))
-        difference = self.param("difference", _INIT, (2, x.shape[1], self.width))
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (self.width, self.width))
-        bias = self.param("bias", nn.initializers.zeros, (2, self.width))
+        width = self.width
+        centre = self.param("centre", _INIT, (x.shape[1], 2 * width))
+        difference = self.param("difference", _INIT, (x.shape[1], 2 * width))
+        kernel = self.param("kernel", _INIT, (width, width)).astype(x.dtype)
+        bias = self.param("bias", nn.initializers.zeros, (2 * width,))
         if pooled is not None:
-            bias += pooled @ self.param(
-                "pooled", nn.initializers.zeros, (2, len(pooled), self.width)
-            )
-        own, other = (centre - difference).astype(x.dtype), difference.astype(x.dtype)
-        bias = bias.astype(x.dtype)
-        hidden, shortcut = (x @ own[k] + bias[k] for k in range(2))
-        return shortcut + edge_conv(
-            hidden, x @ other[0], x @ other[1], kernel.astype(x.dtype), edges
+            bias += pooled @ self.param("pooled", nn.initializers.zeros, (len(pooled), 2 * width))
+        own, other, biases = (
+            jnp.split(weights.astype(x.dtype), 2, axis=-1)
+            for weights in (centre - difference, difference, bias)
         )
+        hidden, shortcut = (x @ own[k] + biases[k] for k in range(2))
+        return shortcut + edge_conv(hidden, x @ other[0], x @ other[1], kernel, edges)
 
 
 class EdgeNetwork(nn.Module):

@@ -1,6 +1,5 @@
 """The matching model: a feature network and an interpolator."""
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -61,15 +60,18 @@ def displace(
     return x.vertices + t * jnp.where(x.mask[:, None], jnp.asarray(velocity), 0)
 
 
-@partial(jax.jit, static_argnames="config")
 def init_model(key: PRNGKeyArray, config: MatchArchitecture) -> MatchModel:
     """A model with random parameters."""
-    points, basis = jnp.zeros((3, 3)), jnp.ones((3, config.eigenpairs))
-    edges = build_edges(np.array([[0, 1, 2]]), 3)
-    spectrum = Spectrum(basis[0], basis, basis, jnp.stack([basis, basis]))
-    x = Surface(points, points, points[0], points[0] == 0, edges, points[0], points[0, 0], spectrum)
-    keys = jax.random.split(key)
-    encoder = _encoder(config).init(keys[0], *_encoder_inputs(config, x))
-    interpolator = _interpolator(config).init(keys[1], jnp.zeros((3, 7)), x.mask, edges)
-    params = {"encoder": encoder["params"], "interpolator": interpolator["params"]}
+
+    def example() -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        points, basis = jnp.zeros((3, 3)), jnp.ones((3, config.eigenpairs))
+        row, edges = points[0], build_edges(np.array([[0, 1, 2]]), 3)
+        spectrum = Spectrum(basis[0], basis, basis, jnp.stack([basis, basis]))
+        x = Surface(points, points, row, row == 0, edges, row, row[0], spectrum)
+        return _encoder_inputs(config, x), (jnp.zeros((3, 7)), x.mask, edges)
+
+    networks = {"encoder": _encoder(config), "interpolator": _interpolator(config)}
+    parts = zip(networks.items(), jax.random.split(key), jax.eval_shape(example), strict=True)
+    # lazy_init compiles one small draw for each shape, rather than both networks.
+    params = {name: net.lazy_init(k, *inputs)["params"] for (name, net), k, inputs in parts}
     return MatchModel(params, config)

@@ -1,12 +1,15 @@
 """Signatures and functional maps in a Laplacian eigenbasis."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float
 
 from jaxmorph.ops.linalg import matmul
+
+_SOLVER_ROUNDS = 40
 
 
 @struct.dataclass
@@ -49,17 +52,27 @@ def fit_functional_map(
 ) -> Float[Array, "k k"]:
     """The C that minimises |C · given − wanted|² + Σ penaltyᵢⱼ Cᵢⱼ².
 
-    Each row of C has its own k × k system. Differentiating the solve implicitly reuses their
-    factors and never forms a k × k × k gradient.
+    Each row of C has its own k × k system, and conjugate gradients solve them all with one
+    matrix product a round. Batched Cholesky costs more, and two at once deadlock jaxlib 0.10.1
+    on two cores.
     """
     gram = matmul(given, given.T)
-    # Keeps the factorisation defined in float32 when the features have low rank.
-    penalty = penalty + 1e-6 * jnp.trace(gram) + 1e-8
-    systems = jax.lax.stop_gradient(gram + penalty[:, None, :] * jnp.eye(len(gram)))
-    factors = jax.lax.linalg.cholesky(systems, symmetrize_input=False)
+    penalty = penalty + 1e-6
+    diagonal = jax.lax.stop_gradient(jnp.diagonal(gram) + penalty)
+
+    def solve(apply: Callable[[Array], Array], rows: Array) -> Array:
+        def improve(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            solution, residual, direction, previous = state
+            scaled = residual / diagonal
+            size = jnp.sum(residual * scaled, axis=1, keepdims=True) + 1e-30
+            direction = scaled + size / previous * direction
+            image = apply(direction)
+            step = size / (jnp.sum(direction * image, axis=1, keepdims=True) + 1e-30)
+            return solution + step * direction, residual - step * image, direction, size
+
+        start = (0 * rows, rows, 0 * rows, 1 + 0 * rows[:, :1])
+        return jax.lax.fori_loop(0, _SOLVER_ROUNDS, improve, start)[0]
+
     return jax.lax.custom_linear_solve(
-        lambda c: matmul(c, gram) + penalty * c,
-        matmul(wanted, given.T),
-        lambda _, rows: cho_solve((factors, True), rows[..., None])[..., 0],
-        symmetric=True,
+        lambda c: matmul(c, gram) + penalty * c, matmul(wanted, given.T), solve, symmetric=True
     )

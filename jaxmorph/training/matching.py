@@ -1,0 +1,119 @@
+"""The training task of the matching model."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+
+import jax
+import numpy as np
+from jaxtyping import Int
+
+from jaxmorph.datasets.benchmarks import training_files
+from jaxmorph.errors import InputError
+from jaxmorph.geometry.buckets import bucket
+from jaxmorph.geometry.working import WorkingCopy, coarse_copy
+from jaxmorph.io.read import load_shape
+from jaxmorph.neuromorph.augment import any_turn, turn_about, with_turns
+from jaxmorph.neuromorph.config import MatchRecipe
+from jaxmorph.neuromorph.losses import interpolator_loss, neuromorph_loss, spectral_loss
+from jaxmorph.neuromorph.model import init_model
+from jaxmorph.neuromorph.surface import Surface
+from jaxmorph.pipeline.surfaces import (
+    require_mesh,
+    surface_of,
+    with_geodesics,
+    with_spectrum,
+    work_on,
+)
+from jaxmorph.progress import track
+from jaxmorph.training.task import Examples, Phase, Task
+
+
+def _draw_pairs(
+    groups: Sequence[np.ndarray], redraws: int, rng: np.random.Generator, count: int
+) -> Int[np.ndarray, "count 2"]:
+    """Two different shapes of one group, each in one of its redraws."""
+    members, sizes = np.concatenate(groups), np.array([len(group) for group in groups])
+    group = rng.choice(len(groups), count, p=sizes / sizes.sum())
+    first = rng.integers(sizes[group])
+    second = (first + rng.integers(1, sizes[group])) % sizes[group]
+    shapes = members[(np.cumsum(sizes) - sizes)[group, None] + np.stack([first, second], axis=1)]
+    return shapes * redraws + rng.integers(redraws, size=(count, 2))
+
+
+def _groups(data: Path, files: list[Path], by_folder: bool) -> list[np.ndarray]:
+    labels = np.array([str(file.parent if by_folder else data) for file in files])
+    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    for group in groups:
+        if len(group) < 2:
+            raise InputError(f"{labels[group[0]]}: holds one mesh, but training needs pairs")
+    return groups
+
+
+def _examples(data: Path, recipe: MatchRecipe) -> Examples:
+    files, config, redraws = training_files(data), recipe.model, recipe.redraws
+    for file in track(files, "Checking the shapes"):
+        require_mesh(load_shape(file))
+    groups = _groups(data, files, recipe.pair_within_folders)
+
+    def work(shape: int) -> WorkingCopy:
+        return work_on(load_shape(files[shape]))
+
+    @cache
+    def turns() -> np.ndarray:
+        from jaxmorph.pipeline.heading import agreeing_turns
+
+        return agreeing_turns(work, len(files))
+
+    def load(index: int) -> Surface:
+        shape, redraw = divmod(index, redraws)
+        fewest = recipe.fewest_vertices or config.vertices * 3 // 4
+        # One size from each equal slice of the range, counted from the top.
+        place = (redraw + np.random.default_rng(index).random() * (redraw > 0)) / redraws
+        fine = work(shape)
+        coarse = coarse_copy(fine, round(config.vertices - place * (config.vertices - fewest)))
+        if len(coarse.vertices) > size:
+            raise InputError(f"{files[shape]}: has too many holes to decimate to {size} vertices")
+        if config.encoder == "spectral":
+            x = surface_of(coarse.vertices, coarse.faces, size)
+            return with_spectrum(x, fine, config.eigenpairs, config.eigenpairs, coarse.samples)
+        x = surface_of(coarse.vertices @ turns()[shape].T, coarse.faces, size)
+        return with_geodesics(x, coarse.vertices, coarse.faces)
+
+    size = bucket(config.vertices)
+    if config.encoder == "edge":
+        turns()
+    draw = partial(_draw_pairs, groups, redraws)
+    return Examples(len(files) * redraws, load, draw, lambda index: str(files[index // redraws]))
+
+
+def _spectral_phases(recipe: MatchRecipe, examples: Examples, on_cpu: bool) -> tuple[Phase, ...]:
+    share, batch, optimiser = recipe.interpolator_share, 1 if on_cpu else 8, recipe.optimiser
+    matching = partial(spectral_loss, map_size=recipe.map_size, smoothness=recipe.smoothness)
+    # The spectral encoder takes shapes as they lie, so the interpolator must too.
+    moving = with_turns(interpolator_loss, any_turn)
+    phases = (
+        Phase("encoder", 1 - share, examples, matching, batch, 1e-3, optimiser, "encoder"),
+        Phase("interpolator", share, examples, moving, batch, 1e-3, optimiser, "interpolator"),
+    )
+    return tuple(phase for phase in phases if phase.share)
+
+
+def _paper_phases(recipe: MatchRecipe, examples: Examples, on_cpu: bool) -> tuple[Phase, ...]:
+    turn = partial(turn_about, axis="xyz".index(recipe.up_axis), degrees=recipe.turn_degrees)
+    phases = []
+    for index, (steps, share) in enumerate(zip(recipe.time_steps, recipe.time_shares, strict=True)):
+        loss = with_turns(partial(neuromorph_loss, time_steps=steps, geodesic=index == 0), turn)
+        phases.append(
+            Phase("both", share, examples, loss, 2 if on_cpu else 16, 1e-3, recipe.optimiser)
+        )
+    return tuple(phases)
+
+
+def build_task(data: Path, recipe: MatchRecipe) -> Task:
+    """Unsupervised training on the meshes in `data`, with batches that suit the hardware."""
+    on_cpu, examples = jax.default_backend() == "cpu", _examples(data, recipe)
+    init = partial(init_model, config=recipe.model)
+    if recipe.model.encoder == "spectral":
+        return Task(init, _spectral_phases(recipe, examples, on_cpu), 4000 if on_cpu else 8000)
+    return Task(init, _paper_phases(recipe, examples, on_cpu), 4000 if on_cpu else 40_000)
