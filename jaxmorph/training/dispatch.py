@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree, UInt32
 
@@ -88,6 +89,24 @@ def training_program(phase: Phase, clip_norm: float | None, device_mesh: DeviceM
         return jax.lax.fori_loop(jnp.int32(0), schedule.count, body, (state, empty))
 
     return jax.jit(advance, donate_argnums=0, out_shardings=replicated(device_mesh))
+
+
+def abstract_arguments(
+    model: Any, phase: Phase, clip_norm: float | None, device_mesh: DeviceMesh, batch: int
+) -> tuple[State, Batches, Schedule]:
+    """Shapes and shardings for one streamed step, to lower it for devices that are not here."""
+
+    def on_every_device(x: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=replicated(device_mesh))
+
+    def batched(x: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((batch, *x.shape), x.dtype, sharding=by_pair(device_mesh))
+
+    state = jax.eval_shape(lambda model: fresh_state(model, phase, clip_norm), model)
+    schedule = Schedule(np.uint32(0), np.int32(0), np.int32(1), np.ones(1, np.float32))
+    state, schedule = jax.tree.map(on_every_device, (state, schedule))
+    side = jax.tree.map(batched, phase.examples.load(0))
+    return state, Batches(side, side), schedule
 
 
 def _optimizer(phase: Phase, rate: Any, clip_norm: float | None) -> optax.GradientTransformation:

@@ -20,7 +20,7 @@ from jaxmorph.errors import InputError
 from jaxmorph.training.step import train_step
 
 KILLS = 20
-EVERY_STEP_SAVED = {"steps": 40, "save_every_seconds": 0}
+EVERY_STEP_SAVED = {"steps": 24, "save_every_seconds": 0}
 
 
 def start(scenario, folder, devices=1, **environment):

@@ -1,0 +1,155 @@
+"""NeuroMorph in PyTorch, as the peer in eval/speed.py. Our weights give our outputs.
+
+It is batched, on PyTorch Geometric's EdgeConv, with autocast around the networks alone. As in
+any EdgeConv, a block's layers run once for each edge. The pooled vector enters as a bias for
+each graph, which halves the work that appending it would take.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch_geometric.nn import EdgeConv
+from torch_geometric.typing import OptTensor
+
+AREA = 0.44
+LENGTH_GAIN = 4.0
+
+
+@dataclass
+class Meshes:
+    """Meshes of one size. `edges` holds PyG's (j, i) rows, numbered through the whole batch."""
+
+    vertices: Tensor
+    normals: Tensor
+    geodesics: Tensor
+    edges: Tensor
+
+    @classmethod
+    def repeating(cls, surface: Any, count: int, device: str) -> "Meshes":
+        """`count` copies of one of our surfaces, without its padding."""
+        n = int(np.sum(surface.mask))
+        tails, heads = np.asarray(surface.edges.source), np.asarray(surface.edges.target)
+        real = np.asarray(surface.edges.mask) & (tails < n)
+        edges = np.stack([heads[real], tails[real]])[:, np.argsort(tails[real], kind="stable")]
+        arrays = surface.vertices[:n], surface.normals[:n], surface.geodesics[:n, :n]
+        return cls(
+            *(torch.tensor(np.asarray(x), device=device).repeat(count, 1, 1) for x in arrays),
+            repeat_edges(torch.tensor(edges, device=device).long(), count, n),
+        )
+
+
+def repeat_edges(edges: Tensor, count: int, vertices: int) -> Tensor:
+    offsets = vertices * torch.arange(count, device=edges.device)
+    return (edges[:, None] + offsets[:, None]).flatten(1)
+
+
+def linear(kernel: np.ndarray, bias: np.ndarray | None = None) -> nn.Linear:
+    layer = nn.Linear(*kernel.shape, bias=bias is not None)
+    layer.weight.data = torch.tensor(np.ascontiguousarray(kernel.T))
+    if bias is not None:
+        layer.bias.data = torch.tensor(bias)
+    return layer
+
+
+class Block(EdgeConv):
+    def __init__(self, params: dict[str, np.ndarray]) -> None:
+        # Tensor cores want widths that are multiples of 8.
+        self.padding = -len(params["centre"]) % 8
+        parts = [params[name] for name in ("centre", "difference")]
+        kernel = np.vstack([np.pad(part, ((0, self.padding), (0, 0))) for part in parts])
+        super().__init__(nn.Identity(), aggr="max")
+        self.nn = linear(kernel, params["bias"])
+        self.second = linear(params["kernel"])
+        self.pooled = linear(params["pooled"]) if "pooled" in params else None
+
+    def forward(self, x: Tensor, edges: Tensor, pooled: Tensor | None = None) -> Tensor:
+        x = functional.pad(x, (0, self.padding))
+        bias = None if self.pooled is None else self.pooled(pooled)
+        # propagate_type: (x: Tensor, bias: OptTensor)
+        return self.propagate(edges, x=x.flatten(0, 1), bias=bias).unflatten(0, x.shape[:2])
+
+    def message(self, x_i: Tensor, x_j: Tensor, bias: OptTensor) -> Tensor:
+        both = self.nn(torch.cat([x_i, x_j - x_i], dim=-1))
+        if bias is not None:
+            both = (both.unflatten(0, (len(bias), -1)) + bias[:, None]).flatten(0, 1)
+        hidden, shortcut = both.chunk(2, dim=-1)
+        return self.second(hidden.relu()) + shortcut
+
+
+class EdgeNetwork(nn.Module):
+    def __init__(self, params: dict[str, Any]) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(Block(params[f"block_{k}"]) for k in range(len(params) - 1))
+        self.head = linear(params["head"]["kernel"], params["head"]["bias"])
+
+    def forward(self, raw: Tensor, edges: Tensor, bfloat16: bool) -> Tensor:
+        raw = raw.bfloat16() if bfloat16 else raw
+        with torch.autocast(raw.device.type, torch.bfloat16, enabled=bfloat16):
+            x = self.blocks[0](raw, edges)
+            for block in self.blocks[1:]:
+                x = x + 0.5 * block(torch.cat([x, raw], dim=-1), edges, x.amax(dim=1))
+        return self.head(x.float())
+
+
+def arap_energy(rest: Tensor, deformed: Tensor, edges: Tensor) -> Tensor:
+    before, after = (x[edges[0]] - x[edges[1]] for x in (rest, deformed))
+    with torch.no_grad():
+        products = after[:, :, None] * before[:, None]
+        u, _, vh = torch.linalg.svd(
+            rest.new_zeros(len(rest), 3, 3).index_add(0, edges[1], products)
+        )
+        # The third singular vectors come from the first two, so that none is a reflection.
+        u1, u2, v1, v2 = u[..., 0], u[..., 1], vh[:, 0], vh[:, 1]
+        pairs = (u1, v1), (u2, v2), (torch.linalg.cross(u1, u2), torch.linalg.cross(v1, v2))
+        rotations = sum(a[:, :, None] * b[:, None] for a, b in pairs)
+    return 0.5 * ((rotations[edges[1]] * before[:, None]).sum(-1) - after).square().sum()
+
+
+class NeuroMorph(nn.Module):
+    def __init__(self, params: dict[str, Any], sharpness: float) -> None:
+        super().__init__()
+        self.encoder = EdgeNetwork(params["encoder"])
+        self.interpolator = EdgeNetwork(params["interpolator"])
+        self.sharpness = sharpness
+
+    def cosines(self, x: Meshes, y: Meshes, bfloat16: bool) -> Tensor:
+        def features(meshes: Meshes) -> Tensor:
+            raw = torch.cat([LENGTH_GAIN * meshes.vertices, meshes.normals], dim=-1)
+            return functional.normalize(self.encoder(raw, meshes.edges, bfloat16), dim=-1)
+
+        return features(x) @ features(y).mT
+
+    def frames(self, x: Meshes, goals: Tensor, steps: int, bfloat16: bool) -> tuple[Tensor, Tensor]:
+        """steps × batch × n × 3 positions at equal times up to 1, and the edges of them all."""
+        batch, n, _ = goals.shape
+        times = (torch.arange(1, steps + 1, device=goals.device) / steps).view(-1, 1, 1, 1)
+        lengths = LENGTH_GAIN * torch.cat([x.vertices, goals - x.vertices], dim=-1)
+        raw = torch.cat([lengths.expand(steps, -1, -1, -1), times.expand(-1, batch, n, 1)], dim=-1)
+        edges = repeat_edges(x.edges, steps, batch * n)
+        velocity = 0.02 * self.interpolator(raw.flatten(0, 1), edges, bfloat16)
+        return x.vertices + times * velocity.unflatten(0, (steps, batch)), edges
+
+    def infer(self, x: Meshes, y: Meshes, steps: int, bfloat16: bool) -> tuple[Tensor, ...]:
+        """The frames, the maps in both directions and the confidence."""
+        cosines = self.cosines(x, y, bfloat16)
+        goals = (self.sharpness * cosines).softmax(-1) @ y.vertices
+        confidence, forward = cosines.max(-1)
+        frames, _ = self.frames(x, goals, steps, bfloat16)
+        return frames, forward, cosines.argmax(-2), confidence.clamp(0, 1)
+
+    def loss(self, x: Meshes, y: Meshes, steps: int, geodesic: bool, bfloat16: bool) -> Tensor:
+        scores = self.sharpness * self.cosines(x, y, bfloat16)
+        soft = scores.softmax(-1)
+        goals = soft @ y.vertices
+        frames, edges = self.frames(x, goals, steps, bfloat16)
+        misses = frames[-1] - goals, scores.mT.softmax(-1) @ frames[-1] - y.vertices
+        total = 201 * sum(miss.square().sum(-1).mean() for miss in misses)
+        earlier = torch.cat([x.vertices[None], frames[:-1]])
+        total += 4 * arap_energy(earlier.flatten(0, 2), frames.flatten(0, 2), edges) / len(goals)
+        if geodesic:
+            total += 50 * functional.mse_loss(soft @ y.geodesics @ soft.mT, x.geodesics)
+        return AREA * total
