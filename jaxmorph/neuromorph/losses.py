@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxmorph.neuromorph.functions import soft_goals
+from jaxmorph.neuromorph.functions import pair_features, soft_goals
 from jaxmorph.neuromorph.model import MatchModel, displace, features
 from jaxmorph.neuromorph.surface import Surface
 from jaxmorph.ops.arap import arap_energy
+from jaxmorph.ops.batching import map_stacked
 from jaxmorph.ops.correspondence import (
     geodesic_loss,
     registration_loss,
@@ -39,7 +40,7 @@ def _path(
 ) -> tuple[Float[Array, "n 3"], Terms]:
     """The last of `time_steps` frames, and the terms on the path to it."""
     times = jnp.arange(1, time_steps + 1) / time_steps
-    frames = jax.vmap(lambda t: displace(model, x, goals, t))(times)
+    frames = map_stacked(lambda t: displace(model, x, goals, t), times)
     earlier = jnp.concatenate([x.vertices[None], frames[:-1]])
     arap = jnp.sum(jax.vmap(arap_energy, (0, 0, None))(earlier, frames, x.edges))
     registration = _REGISTRATION_WEIGHT * registration_loss(frames[-1], goals, x.mask)
@@ -59,10 +60,10 @@ def neuromorph_loss(
 
     `key` is unused. It makes this a loss that `train_step` takes as it is.
     """
-    scores = similarities(features(model, x), features(model, y), model.config.sharpness)
+    scores = similarities(*pair_features(model, x, y), model.config.sharpness)
     soft = soft_correspondence(scores, y.mask)
     end, terms = _path(model, x, matmul(soft, y.vertices), time_steps)
-    pulled_back = matmul(soft_correspondence(scores.T, x.mask), end)
+    pulled_back = matmul(end.T, soft_correspondence(scores, x.mask, axis=0)).T
     terms["registration"] += _REGISTRATION_WEIGHT * registration_loss(
         pulled_back, y.vertices, y.mask
     )

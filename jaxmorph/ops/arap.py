@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 
 from jaxmorph.ops.linalg import transform
 from jaxmorph.ops.rotations import nearest_rotation
-from jaxmorph.ops.segments import Edges, at_sources, edge_vectors, segment_sum
+from jaxmorph.ops.segments import Edges, edge_vectors, rows, segment_sum
 
 
 def fit_rotations(
@@ -14,7 +14,8 @@ def fit_rotations(
 ) -> Float[Array, "n 3 3"]:
     """The rotation at each vertex that best carries its edges from `rest` to `deformed`."""
     products = edge_vectors(deformed, edges)[:, :, None] * edge_vectors(rest, edges)[:, None, :]
-    return nearest_rotation(segment_sum(products.reshape(-1, 9), edges).reshape(-1, 3, 3))
+    sums = segment_sum(lambda part: products[part].reshape(-1, 9), edges)
+    return nearest_rotation(sums.reshape(-1, 3, 3))
 
 
 def arap_energy(
@@ -25,6 +26,6 @@ def arap_energy(
     The rotations are optimal, so holding them fixed leaves the gradient exact.
     """
     rotations = fit_rotations(*jax.lax.stop_gradient((rest, deformed)), edges)
-    per_edge = at_sources(rotations.reshape(-1, 9), edges).reshape(-1, 3, 3)
+    per_edge = rows(rotations, edges.source)
     residuals = transform(per_edge, edge_vectors(rest, edges)) - edge_vectors(deformed, edges)
     return 0.5 * jnp.sum(residuals * residuals)

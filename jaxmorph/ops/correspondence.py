@@ -1,5 +1,7 @@
 """Soft correspondence, and the two losses on it."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -15,10 +17,25 @@ def similarities(
 
 
 def soft_correspondence(
-    scores: Float[Array, "n m"], target_mask: Bool[Array, " m"]
+    scores: Float[Array, "n m"], target_mask: Bool[Array, " targets"], axis: int = 1
 ) -> Float[Array, "n m"]:
-    """Π: the softmax of each row, over the target's real vertices."""
-    return jax.nn.softmax(jnp.where(target_mask, scores, -1e30), axis=1)
+    """Π: the softmax over the target's real vertices, which lie along `axis`.
+
+    For the reverse map, `axis=0` is several times faster than transposing the scores.
+    """
+    return _softmax(jnp.where(jnp.expand_dims(target_mask, 1 - axis), scores, -1e30), axis)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _softmax(scores: Array, axis: int) -> Array:
+    """Its derivative needs only the result, so no other n × m matrix is kept."""
+    return jax.nn.softmax(scores, axis)
+
+
+@_softmax.defjvp
+def _softmax_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    soft = _softmax(primals[0], axis)
+    return soft, soft * (tangents[0] - jnp.sum(soft * tangents[0], axis, keepdims=True))
 
 
 def registration_loss(

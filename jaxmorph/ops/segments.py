@@ -1,5 +1,7 @@
 """Segment operations over the directed edges that leave each vertex."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -46,87 +48,61 @@ def build_edges(faces: Int[np.ndarray, "f 3"], vertex_count: int) -> Edges:
     return Edges(source, target, reverse, mask, n)  # type: ignore[arg-type]
 
 
-def _rows(values: Float[Array, "n ..."], indices: Int[Array, " e"]) -> Float[Array, "e ..."]:
+def rows(values: Float[Array, "n ..."], indices: Int[Array, " k"]) -> Float[Array, "k ..."]:
+    """values[indices], for indices known to be in range."""
     return jnp.asarray(values).at[indices].get(mode="clip", wrap_negative_indices=False)
 
 
-def _split(values: Array, edges: Edges) -> tuple[list[Array], Array]:
+# The reductions take their per-edge values as a function of a slice of the edges. Each slot
+# then has its own gathers, which XLA fuses into the reduction instead of storing.
+EdgeValues = Callable[[slice], Float[Array, "k c"]]
+
+
+def _slots(edges: Edges) -> tuple[list[slice], slice, Int[Array, " extra"]]:
+    """The dense slots, the further edges, and their sources with padding sent out of range."""
     n = edges.vertex_count
-    return [values[k * n : (k + 1) * n] for k in range(SLOTS)], values[SLOTS * n :]
+    extra = slice(SLOTS * n, None)
+    dense = [slice(k * n, (k + 1) * n) for k in range(SLOTS)]
+    return dense, extra, jnp.where(edges.mask[extra], edges.source[extra], n)
 
 
-def _extra_segments(edges: Edges) -> Int[Array, " extra"]:
-    """Sources of the further edges, with padding sent out of range so that scatters drop it."""
-    return _split(jnp.where(edges.mask, edges.source, edges.vertex_count), edges)[1]
+def widened(values: Array) -> Array:
+    """Scatters are slow and lossy in bfloat16."""
+    return values.astype(jnp.promote_types(values.dtype, jnp.float32))
 
 
-def _sum(values: Float[Array, "e c"], edges: Edges) -> Float[Array, "n c"]:
-    slots, extra = _split(values, edges)
-    wide = jnp.promote_types(values.dtype, jnp.float32)
-    total = sum((slot.astype(wide) for slot in slots[1:]), slots[0].astype(wide))
-    total = total.at[_extra_segments(edges)].add(extra.astype(wide), mode="drop")
-    return total.astype(values.dtype)
+def segment_sum(values: EdgeValues, edges: Edges) -> Float[Array, "n c"]:
+    """Σⱼ values(i → j) for each vertex i, in at least float32."""
+    dense, extra, owners = _slots(edges)
+    first, *rest = (jnp.where(edges.mask[part, None], widened(values(part)), 0) for part in dense)
+    return sum(rest, first).at[owners].add(widened(values(extra)), mode="drop")
 
 
-def segment_sum(values: Float[Array, "e c"], edges: Edges) -> Float[Array, "n c"]:
-    """Σⱼ values(i → j) for each vertex i."""
-    return _sum(jnp.where(edges.mask[:, None], values, 0), edges)
+def segment_max(values: EdgeValues, edges: Edges) -> tuple[Float[Array, "n c"], Int[Array, "n c"]]:
+    """maxⱼ values(i → j) for each vertex i, in at least float32, and one edge that attains it."""
+    dense, extra, owners = _slots(edges)
+    numbers = jnp.arange(len(edges.mask), dtype=jnp.int32)[:, None]
+    best, winner = widened(values(dense[0])), numbers[dense[0]]
+    for part in dense[1:]:
+        candidate = jnp.where(edges.mask[part, None], widened(values(part)), -jnp.inf)
+        winner = jnp.where(candidate > best, numbers[part], winner)
+        best = jnp.maximum(best, candidate)
+    further = widened(values(extra))
+    best = best.at[owners].max(further, mode="drop")
+    # Further edges have the highest numbers, so one that attains the maximum takes over.
+    claims = jnp.where(further == rows(best, owners), numbers[extra], 0)
+    return best, winner.at[owners].max(claims, mode="drop")
 
 
 @jax.custom_vjp
-def at_sources(values: Float[Array, "n c"], edges: Edges) -> Float[Array, "e c"]:
-    """The value at each edge's tail. Gradients that arrive on padding are ignored."""
-    return _rows(values, edges.source)
-
-
-at_sources.defvjp(
-    lambda values, edges: (at_sources(values, edges), edges),
-    lambda edges, cotangent: (segment_sum(cotangent, edges), None),
-)
-
-
-@jax.custom_vjp
-def at_targets(values: Float[Array, "n c"], edges: Edges) -> Float[Array, "e c"]:
-    """The value at each edge's head. Its gradient gathers over reversed edges."""
-    return _rows(values, edges.target)
-
-
-at_targets.defvjp(
-    lambda values, edges: (at_targets(values, edges), edges),
-    lambda edges, cotangent: (segment_sum(_rows(cotangent, edges.reverse), edges), None),
-)
-
-
 def edge_vectors(vertices: Float[Array, "n 3"], edges: Edges) -> Float[Array, "e 3"]:
-    """xⱼ − xᵢ for each edge i → j, and 0 on padding."""
-    return at_targets(vertices, edges) - at_sources(vertices, edges)
+    """xⱼ − xᵢ for each edge i → j, and 0 on padding. The gradient gathers over reversed edges."""
+    return rows(vertices, edges.target) - rows(vertices, edges.source)
 
 
-@jax.custom_vjp
-def segment_max(values: Float[Array, "e c"], edges: Edges) -> Float[Array, "n c"]:
-    """maxⱼ values(i → j) for each vertex i."""
-    return _segment_max_forward(values, edges)[0]
+def _edge_vectors_backward(edges: Edges, cotangent: Array) -> tuple[Array, None]:
+    net = rows(cotangent, edges.reverse) - cotangent
+    return segment_sum(net.__getitem__, edges).astype(cotangent.dtype), None
 
 
-def _segment_max_forward(values: Array, edges: Edges) -> tuple[Array, tuple[Array, Edges]]:
-    slots, extra = _split(values, edges)
-    used, _ = _split(edges.mask[:, None], edges)
-    best, winner = slots[0], jnp.zeros(slots[0].shape, jnp.int8)
-    for k in range(1, SLOTS):
-        better = used[k] & (slots[k] > best)
-        best, winner = jnp.where(better, slots[k], best), jnp.where(better, k, winner)
-    wide = jnp.promote_types(values.dtype, jnp.float32)
-    result = best.astype(wide).at[_extra_segments(edges)].max(extra.astype(wide), mode="drop")
-    winner = jnp.where(result > best, SLOTS, winner)
-    owners = _split(edges.source, edges)[1]
-    extra_wins = (extra == _rows(result, owners)) & (_rows(winner, owners) == SLOTS)
-    wins = jnp.concatenate([winner == k for k in range(SLOTS)] + [extra_wins])
-    return result.astype(values.dtype), (wins, edges)
-
-
-def _segment_max_backward(saved: tuple[Array, Edges], cotangent: Array) -> tuple[Array, None]:
-    wins, edges = saved
-    return jnp.where(wins & edges.mask[:, None], _rows(cotangent, edges.source), 0), None
-
-
-segment_max.defvjp(_segment_max_forward, _segment_max_backward)
+edge_vectors.defvjp(lambda x, edges: (edge_vectors(x, edges), edges), _edge_vectors_backward)
