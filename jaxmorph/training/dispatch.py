@@ -37,7 +37,7 @@ class Schedule(NamedTuple):
 
     seed: UInt32[ArrayLike, ""]
     first_step: Int[ArrayLike, ""]
-    count: Int[ArrayLike, ""]
+    step_count: Int[ArrayLike, ""]
     learning_rates: Float[ArrayLike, " length"]
 
 
@@ -70,6 +70,7 @@ def training_program(phase: Phase, clip_norm: float | None, device_mesh: DeviceM
             key,
             optimizer=_optimizer(phase, jnp.asarray(schedule.learning_rates)[offset], clip_norm),
             loss=lambda part, *pair: phase.loss(_with_part(phase, state.model, part), *pair),
+            in_turn=phase.in_turn and device_mesh.size == 1,
         )
         return State(_with_part(phase, state.model, part), opt_state), metrics
 
@@ -86,7 +87,7 @@ def training_program(phase: Phase, clip_norm: float | None, device_mesh: DeviceM
         _, shapes = jax.eval_shape(one_step, state, data, schedule, jnp.int32(0))
         empty = {name: jnp.zeros(length, x.dtype) for name, x in shapes.items()}
         # The count is an argument, so the short last chunk of a phase needs no second program.
-        return jax.lax.fori_loop(jnp.int32(0), schedule.count, body, (state, empty))
+        return jax.lax.fori_loop(jnp.int32(0), schedule.step_count, body, (state, empty))
 
     return jax.jit(advance, donate_argnums=0, out_shardings=replicated(device_mesh))
 

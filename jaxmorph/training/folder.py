@@ -26,12 +26,17 @@ _FREE |= {"resident_gigabytes", "steps_per_dispatch"}
 
 @dataclass(frozen=True)
 class Record:
-    """The contents of run.json. `files` holds the name and SHA-256 of each training file."""
+    """The contents of run.json. `files` holds the name and SHA-256 of each training file.
+
+    The defaults of `steps`, `batches` and `architecture` depend on the hardware, so they are
+    settled when the run starts.
+    """
 
     config: dict[str, Any]
     steps: int
     batches: list[int]
     files: dict[str, str]
+    architecture: dict[str, Any]
     format_version: int = FORMAT_VERSION
 
 
@@ -87,17 +92,23 @@ class RunFolder:
             on_first_process(acquire)
             yield
 
+    def create(self, record: Record) -> None:
+        """Write the record before all else, so that whatever a kill leaves is known as a run."""
+        if self.earlier_record() is not None:
+            raise InputError(f"{self.path}: another process has trained here in the meantime")
+        self._write(record)
+
     def begin(self, record: Record, step: int) -> None:
         """Store the record, and drop the log's lines for steps that will be done again."""
         for scratch in self.path.glob(".jaxmorph-*"):  # Left by a kill inside `atomic_path`.
             shutil.rmtree(scratch, ignore_errors=True)
-        self.write_record(record)
+        self._write(record)
         with self._metrics.open("a+b") as log:
             log.seek(0)
             kept = sum(len(line) for _, line in zip(range(step), log, strict=False))
             log.truncate(kept)
 
-    def write_record(self, record: Record) -> None:
+    def _write(self, record: Record) -> None:
         with atomic_path(self._record) as temporary:
             temporary.write_text(json.dumps(asdict(record), indent=2) + "\n")
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,36 +67,43 @@ def train_task(
                 f"Set batch to a multiple of {devices}, or leave it out."
             )
         task = build(config)
-        record = _record(folder, config, task, files, earlier)
+        with progress.stage("Setting up the model"):
+            model = task.init(jax.random.key(config.seed))
+        if earlier is not None and earlier.architecture:
+            model = replace(model, config=replace(model.config, **earlier.architecture))
+        record = Record(
+            stored_config(config),
+            config.steps or (earlier or task).steps,
+            _batches(folder, config, task, earlier),
+            files,
+            asdict(model.config) if hasattr(model, "config") else {},
+        )
         with folder.locked():
-            if earlier is None:  # First, so that whatever a kill leaves is known as a run.
-                on_first_process(lambda: folder.write_record(record))
+            if earlier is None:
+                on_first_process(lambda: folder.create(record))
             with closing(Checkpoints(folder.checkpoints)) as checkpoints:
-                return _resume(config, task, folder, record, checkpoints, save_weights, deadline)
+                return _resume(
+                    config, task, model, folder, record, checkpoints, save_weights, deadline
+                )
 
 
-def _record(
-    folder: RunFolder,
-    config: TrainConfig,
-    task: Task,
-    files: dict[str, str],
-    earlier: Record | None,
-) -> Record:
-    """The defaults that depend on the hardware are settled once, when the run starts."""
+def _batches(
+    folder: RunFolder, config: TrainConfig, task: Task, earlier: Record | None
+) -> list[int]:
     if earlier is None:
-        batches = [config.batch or phase.batch * jax.device_count() for phase in task.phases]
-        return Record(stored_config(config), config.steps or task.steps, batches, files)
+        return [config.batch or phase.batch * jax.device_count() for phase in task.phases]
     if len(earlier.batches) != len(task.phases):
         raise InputError(
             f"{folder.path}: cannot resume, because the run has {len(earlier.batches)} phases "
             f"and its recipe gives {len(task.phases)} here"
         )
-    return Record(stored_config(config), config.steps or earlier.steps, earlier.batches, files)
+    return earlier.batches
 
 
 def _resume(
     config: TrainConfig,
     task: Task,
+    model: Any,
     folder: RunFolder,
     record: Record,
     checkpoints: Checkpoints,
@@ -113,9 +120,7 @@ def _resume(
             raise InputError(f"{folder.path}: cannot resume: no stage is called {position.stage}")
         return fresh_state(model, phases[position.stage], config.clip_norm)
 
-    with progress.stage("Setting up the model"):
-        model = task.init(jax.random.key(config.seed))
-        state, position = checkpoints.restore(like) or (State(model, ()), Position())
+    state, position = checkpoints.restore(like) or (State(model, ()), Position())
     if position.step > record.steps:
         raise InputError(
             f"{folder.path}: already has {position.step} steps. steps is the total, "

@@ -35,6 +35,7 @@ class Phase:
     Neighbouring phases with the same `stage` share one optimiser state and one warm-up and
     decay of the learning rate; a new stage starts both afresh. They must agree on `optimiser`
     and on `trains`, which names the one entry of `model.params` to train, leaving the rest fixed.
+    `in_turn` is `train_step`'s, and applies on a single device.
     """
 
     stage: str
@@ -45,6 +46,7 @@ class Phase:
     learning_rate: float
     optimiser: Literal["adam", "muon"] = "adam"
     trains: str | None = None
+    in_turn: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,7 @@ def eight(tmp_path_factory):
     return folder, toy_process.finish(toy_process.start("eight_devices", folder, devices=8))[0]
 
 
-@pytest.mark.parametrize("way", ["pmap", "shard_map"])
+@pytest.mark.parametrize("way", ["pmap", "shard_map", "in turn"])
 def test_step_with_an_axis_name_agrees_with_one_device(eight, way):
     np.testing.assert_allclose(eight[1][way], eight[1]["single"], atol=1e-6)
 

@@ -15,9 +15,11 @@ from flax import struct
 from training import toy
 
 from jaxmorph import progress
-from jaxmorph.dispvox.config import RegistrationRecipe
+from jaxmorph.dispvox.config import RegistrationArchitecture, RegistrationRecipe
 from jaxmorph.errors import InputError
+from jaxmorph.training.config import TrainConfig
 from jaxmorph.training.folder import RunFolder
+from jaxmorph.training.run import train_task
 
 ONE_DISPATCH = {"minutes": 1e-9}
 
@@ -135,17 +137,29 @@ def test_repeated_bad_steps_stop_the_run_with_the_cause(tmp_path, steps):
     assert (tmp_path / "weights.safetensors").read_bytes() == toy.flat(toy.init(None)).tobytes()
 
 
+@struct.dataclass
+class Model:
+    params: dict
+    config: RegistrationArchitecture = struct.field(pytree_node=False)
+
+
+def model_task(grid=32, **settings):
+    task = toy.task(loss=lambda model, *pair: toy.loss(model.params, *pair), stages=["only"])
+    model = Model(toy.init(None), RegistrationArchitecture(grid))
+    return replace(task, init=lambda key: model, phases=(replace(task.phases[0], **settings),))
+
+
+def test_defaults_that_depend_on_the_hardware_stay_as_they_were(tmp_path):
+    toy.train(tmp_path, model_task(grid=64), **ONE_DISPATCH)
+    elsewhere = replace(model_task(grid=32, batch=5), steps=3)
+    model = train_task(lambda _: elsewhere, toy.save_weights, TrainConfig(toy.__file__), tmp_path)
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert model.config == RegistrationArchitecture(grid=64)
+    assert (record["batches"], len(toy.log(tmp_path, "step"))) == ([2], 12)
+
+
 def test_a_phase_can_train_one_part_with_muon(tmp_path):
-    @struct.dataclass
-    class Model:
-        params: dict
-
-    def loss(model, *pair):
-        return toy.loss(model.params, *pair)
-
-    task = toy.task(loss=loss, stages=["only"])
-    phase = replace(task.phases[0], trains="matrix", optimiser="muon")
-    task = replace(task, init=lambda key: Model(toy.init(key)), phases=(phase,))
+    task = model_task(trains="matrix", optimiser="muon")
     toy.train(tmp_path, task, **ONE_DISPATCH)
     matrix, offset = np.split(toy.train(tmp_path, task), [9])
     assert (offset == 1).all() and matrix.reshape(3, 3).trace() < 2.8

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,15 +21,15 @@ def problem(count):
     return {"w": w}, x, y
 
 
-def jitted_step(optimizer, loss=squared_error):
-    return jax.jit(lambda *arguments: train_step(*arguments, KEY, optimizer=optimizer, loss=loss))
+def jitted_step(optimizer, loss=squared_error, **options):
+    return jax.jit(partial(train_step, key=KEY, optimizer=optimizer, loss=loss, **options))
 
 
-@pytest.mark.parametrize("count", [1, 5])
-def test_descent_follows_the_closed_form_gradient(count):
+@pytest.mark.parametrize(("count", "in_turn"), [(1, False), (5, False), (5, True)])
+def test_descent_follows_the_closed_form_gradient(count, in_turn):
     model, x, y = problem(count)
     optimizer = optax.sgd(0.1)
-    new, _, metrics = jitted_step(optimizer)(model, optimizer.init(model), x, y)
+    new, _, metrics = jitted_step(optimizer, in_turn=in_turn)(model, optimizer.init(model), x, y)
     residual = x.astype(float) @ model["w"] - y
     gradient = 2 * residual @ x / count
     np.testing.assert_allclose(new["w"], model["w"] - 0.1 * gradient, atol=1e-6)

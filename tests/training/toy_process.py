@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -29,7 +30,7 @@ def start(scenario, folder, devices=1, **environment):
         "JAX_NUM_CPU_DEVICES": str(devices),
         "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "PYTHONPATH": os.pathsep.join(sys.path),
     }
     command = [sys.executable, __file__, scenario, str(folder)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -81,14 +82,15 @@ def eight_devices(folder):
     # Plain descent, because Adam would hide a gradient that is 8 times too large.
     model, optimizer, key = toy.init(None), optax.sgd(0.1), jax.random.key(0)
 
-    def step(model, sources, targets, axis_name="pairs"):
+    def step(model, sources, targets, axis_name="pairs", in_turn=False):
+        options = {"axis_name": axis_name, "in_turn": in_turn}
         arguments = model, optimizer.init(model), sources, targets, key
-        return train_step(*arguments, optimizer=optimizer, loss=toy.loss, axis_name=axis_name)[0]
+        return train_step(*arguments, optimizer=optimizer, loss=toy.loss, **options)[0]
 
     parts = jax.tree.map(lambda x: x.reshape(8, 2, *x.shape[1:]), (batch, reverse))
     whole, split = PartitionSpec(), PartitionSpec("pairs")
-    sharded = jax.shard_map(
-        step, mesh=Mesh(jax.devices(), "pairs"), in_specs=(whole, split, split), out_specs=whole
+    shard = jax.shard_map(
+        mesh=Mesh(jax.devices(), "pairs"), in_specs=(whole, split, split), out_specs=whole
     )
     mapped = jax.pmap(step, "pairs", in_axes=(None, 0, 0), out_axes=None)
     with pytest.raises(InputError) as refusal:
@@ -96,7 +98,8 @@ def eight_devices(folder):
     return {
         "single": toy.flat(jax.jit(step, static_argnums=3)(model, batch, reverse, None)),
         "pmap": toy.flat(mapped(model, *parts)),
-        "shard_map": toy.flat(jax.jit(sharded)(model, batch, reverse)),
+        "shard_map": toy.flat(jax.jit(shard(step))(model, batch, reverse)),
+        "in turn": toy.flat(jax.jit(shard(partial(step, in_turn=True)))(model, batch, reverse)),
         "whole run": toy.train(folder / "whole", steps_per_dispatch=4),
         "first piece": toy.train(folder / "from eight", minutes=1e-9),
         "resumed": toy.train(folder / "from one"),
