@@ -1,0 +1,174 @@
+"""The features that `scaling.py` times. Each does its set-up and returns the call to time.
+
+Imports are local, so that a feature's process loads only what the feature needs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from jaxmorph.datasets.creatures import smoothed
+from jaxmorph.geometry.decimate import decimate
+from jaxmorph.geometry.remesh import subdivide
+from jaxmorph.io.read import load_shape
+from jaxmorph.io.shape import Shape
+from jaxmorph.io.write import save_arrays, save_mesh_folder, save_shape
+
+Call = Callable[[], object]
+FORMATS = ("ply", "obj", "off", "stl", "glb", "xyz", "npz")
+FRAMES = 9
+
+
+@dataclass(frozen=True)
+class Case:
+    source: Shape
+    target: Shape
+    folder: Path
+    weights: str | None
+
+
+def write_inputs(files: list[str], size: int, folder: Path) -> None:
+    """The pair at `size` vertices, and again at another scale, which no cache has seen."""
+    for name, file in zip(("source", "target"), files, strict=True):
+        shape = load_shape(file)
+        vertices, faces = subdivide(*decimate(shape.vertices, shape.faces, size)[:2], size)
+        if size > len(shape.vertices):  # Subdividing alone leaves facets that are easy to decimate.
+            vertices = smoothed(vertices, faces, 2)
+        save_shape(folder / f"{name}.ply", (vertices, faces))
+        save_shape(folder / f"new_{name}.ply", (vertices * (1.01, 1, 0.99), faces))
+
+
+def write(suffix: str, case: Case) -> Call:
+    shape = replace(case.source, faces=case.source.faces[:0]) if suffix == "xyz" else case.source
+    return partial(save_shape, case.folder / f"shape.{suffix}", shape)
+
+
+def read(suffix: str, case: Case) -> Call:
+    write(suffix, case)()
+    return partial(load_shape, case.folder / f"shape.{suffix}")
+
+
+def geometry(step: str, case: Case) -> Call:
+    from jaxmorph.geometry.geodesics import geodesic_distances
+    from jaxmorph.geometry.laplacian import eigenpairs
+    from jaxmorph.geometry.working import working_copy
+
+    mesh = case.source.vertices, case.source.faces
+    if step == "working-copy":
+        return partial(working_copy, *mesh)
+    if step == "geodesics":
+        return partial(geodesic_distances, *mesh, np.arange(16))
+    work = working_copy(*mesh)
+    if step == "eigenpairs":
+        return partial(eigenpairs, work.vertices, work.faces, 200)
+
+    from jaxmorph.pipeline.lifting import Follower, locate
+
+    points = work.frame.normalise(mesh[0])
+    turns = np.tile(np.eye(3), (len(work.vertices), 1, 1))
+    return lambda: locate(Follower(work, points).follow(work.vertices, turns), points, mesh[1])
+
+
+def network(step: str, case: Case) -> Call:
+    import jax
+
+    from jaxmorph.neuromorph.config import MatchArchitecture
+    from jaxmorph.neuromorph.model import features
+    from jaxmorph.pipeline.models import init_model
+    from jaxmorph.pipeline.prepare import prepare
+
+    model = init_model(MatchArchitecture(encoder="edge" if step == "edge" else "spectral"))
+    if step == "prepare":
+        return lambda: jax.block_until_ready(prepare(case.source, model))
+    x, encode = prepare(case.source, model), jax.jit(features)
+    return lambda: jax.block_until_ready(encode(model, x))
+
+
+def correspond(refine: str, fit: str, case: Case) -> Call:
+    from jaxmorph.pipeline.config import MatchOptions
+    from jaxmorph.pipeline.matching import correspond_shapes
+
+    options = MatchOptions(refine=refine, fit=fit)
+    return lambda: correspond_shapes(
+        case.source, case.target, weights=case.weights, options=options
+    )
+
+
+def interpolate(case: Case) -> Call:
+    from jaxmorph.pipeline.morphing import interpolate_shapes
+
+    return lambda: interpolate_shapes(case.source, case.target, frames=FRAMES, weights=case.weights)
+
+
+def register(case: Case) -> Call:
+    from jaxmorph.pipeline.registration import register_shapes
+
+    return partial(register_shapes, case.source.vertices, case.target.vertices)
+
+
+def _twisting(shape: Shape) -> np.ndarray:
+    x, y, z = shape.vertices.T
+    turned = (x + 1j * z) * np.exp(1j * np.linspace(0, 1, FRAMES)[:, None] * y / np.ptp(y))
+    return np.stack([turned.real, np.broadcast_to(y, turned.shape), turned.imag], axis=2)
+
+
+def metric(name: str, case: Case) -> Call:
+    from jaxmorph.evaluation import metrics
+
+    source, frames = case.source, _twisting(case.source)
+    if name == "geodesic":
+        # 500 labelled points, each matched to the farthest of its nearest 0.2% of vertices.
+        from scipy.spatial import KDTree
+
+        truth = np.random.default_rng(0).integers(len(source.vertices), size=500)
+        rank = len(source.vertices) // 500 + 1
+        predicted = KDTree(source.vertices).query(source.vertices[truth], [rank])[1][:, 0]
+        return partial(metrics.geodesic_error, source, predicted, truth)
+    if name == "chamfer":
+        return partial(metrics.chamfer_distance, source, case.target)
+    measure = metrics.edge_stretch if name == "stretch" else metrics.conformal_distortion
+    return partial(measure, source, frames)
+
+
+def export(kind: str, case: Case) -> Call:
+    from jaxmorph.io.animated_glb import save_animated_glb
+    from jaxmorph.viz.page import MorphPanel, save_page
+    from jaxmorph.viz.render import save_gif, save_picture
+
+    source, frames, path = case.source, _twisting(case.source), case.folder / f"morph.{kind}"
+    panel = MorphPanel(source, source, frames, np.arange(len(source.vertices)))
+    return {
+        "npz": partial(save_arrays, path, vertices=frames, faces=source.faces),
+        "folder": partial(save_mesh_folder, case.folder / "morph", frames, source.faces),
+        "glb": partial(save_animated_glb, path, frames, source.faces),
+        "gif": partial(save_gif, path, frames, source.faces),
+        "png": partial(save_picture, path, [source, case.target]),
+        "html": partial(save_page, path, [panel]),
+    }[kind]
+
+
+def evaluation(case: Case) -> Call:
+    from jaxmorph.evaluation.run import evaluate
+
+    path = case.folder / "sequence.npz"
+    save_arrays(path, vertices=_twisting(case.source)[[0, -1]], faces=case.source.faces)
+    return partial(evaluate, "sequence", path, weights=case.weights, pairs=1)
+
+
+FEATURES: dict[str, Callable[[Case], Call]] = {
+    **{f"read-{suffix}": partial(read, suffix) for suffix in FORMATS},
+    **{f"write-{suffix}": partial(write, suffix) for suffix in FORMATS},
+    **{s: partial(geometry, s) for s in ("working-copy", "geodesics", "eigenpairs", "lifting")},
+    "prepare": partial(network, "prepare"),
+    **{f"encoder-{encoder}": partial(network, encoder) for encoder in ("spectral", "edge")},
+    **{f"correspond-{r}": partial(correspond, r, "never") for r in ("none", "align", "shells")},
+    "correspond-fit": partial(correspond, "align", "always"),
+    "interpolate": interpolate,
+    "register": register,
+    **{f"metric-{m}": partial(metric, m) for m in ("geodesic", "conformal", "stretch", "chamfer")},
+    **{f"export-{k}": partial(export, k) for k in ("npz", "folder", "glb", "gif", "png", "html")},
+    "evaluate": evaluation,
+}
