@@ -1,6 +1,6 @@
-"""Write the two generated benchmark sequences.
+"""Write the benchmark sequences with every frame centred: a thin plate, and any others given.
 
-python eval/registration_data.py OUT [--faces ict_faces.npz]
+python eval/registration_data.py OUT [SEQUENCE.npz ...] [--faces ict_faces.npz]
 """
 
 import argparse
@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxmorph.datasets.sequences import thin_plate
+from jaxmorph.datasets.sequences import load_registered, thin_plate
+from jaxmorph.io.atomic import check_output
 from jaxmorph.io.write import save_arrays
 
 
@@ -27,14 +28,20 @@ def face_sequence(blendshapes: Path, frames: int = 400) -> tuple[np.ndarray, np.
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
+    parser.add_argument("sequences", type=Path, nargs="*")
     parser.add_argument("--faces", type=Path, help="ICT FaceKit shapes: vertices, faces, names")
     args = parser.parse_args()
-    plate = thin_plate().shapes
-    sequences = {"thin_plate": (np.array([shape.vertices for shape in plate]), plate[0].faces)}
+    groups = {path.stem: load_registered(path)[0] for path in args.sequences}
+    sequences = {
+        name: (np.array([shape.vertices for shape in group.shapes]), group.shapes[0].faces)
+        for name, group in (groups | {"thin_plate": thin_plate()}).items()
+    }
     if args.faces:
         sequences["faces"] = face_sequence(args.faces)
     for name, (vertices, faces) in sequences.items():
-        save_arrays(args.output / f"{name}.npz", vertices=vertices.astype(np.float32), faces=faces)
+        path = check_output(args.output / f"{name}.npz", [*args.sequences, args.faces])
+        centred = vertices - vertices.mean(axis=1, keepdims=True)
+        save_arrays(path, vertices=centred.astype(np.float32), faces=faces)
 
 
 if __name__ == "__main__":

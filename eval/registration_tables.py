@@ -18,7 +18,7 @@ import numpy as np
 from registration_peers import PEERS, SETTINGS, SPOILED_SETTINGS
 from threadpoolctl import threadpool_limits
 
-from jaxmorph.datasets.sequences import load_registered
+from jaxmorph.datasets.sequences import Registered, load_registered
 from jaxmorph.evaluation.registration import (
     CONDITIONS,
     Trial,
@@ -31,8 +31,6 @@ from jaxmorph.evaluation.registration import (
 )
 from jaxmorph.io.atomic import atomic_path
 
-TUNING_PAIRS = 4
-
 
 def peer_error(peer: str, settings: dict, trial: Trial) -> float:
     with threadpool_limits(1):
@@ -40,36 +38,34 @@ def peer_error(peer: str, settings: dict, trial: Trial) -> float:
 
 
 def peer_results(
-    data: Path, peer: str, args: argparse.Namespace, pool: ProcessPoolExecutor
+    group: Registered, peer: str, args: argparse.Namespace, pool: ProcessPoolExecutor
 ) -> dict:
     """`{condition: result}`, with the settings that each used."""
-    (group,) = load_registered(data)
-    file = args.output / f"{data.stem}.{peer.replace(' ', '-')}.{args.pairs}.{args.seed}.json"
+    name = Path(group.name).stem
+    file = args.output / f"{name}.{peer.replace(' ', '-')}.{args.pairs}.{args.seed}.json"
     done = json.loads(file.read_text()) if file.exists() else {}
 
-    def run(choices: list[dict], condition: str, training: bool = False) -> list[dict]:
-        pairs = benchmark_pairs(
-            group, TUNING_PAIRS if training else args.pairs, args.seed, training
-        )
+    def run(choices: list[dict], condition: str, count: int, training: bool) -> list[dict]:
+        pairs = benchmark_pairs(group, count, args.seed, training)
         cases = list(trials(group, pairs, condition, args.seed))
         jobs = [pool.map(partial(peer_error, peer, settings), cases) for settings in choices]
         return [summary(list(job)) | {"settings": s} for job, s in zip(jobs, choices, strict=True)]
 
-    def best(choices: list[dict], condition: str) -> dict:
-        errors = [result["mean"] for result in run(choices, condition, training=True)]
+    def best(choices: list[dict], condition: str, count: int) -> dict:
+        errors = [result["mean"] for result in run(choices, condition, count, training=True)]
         return choices[np.nanargmin(errors)]
 
     for condition in args.conditions:
-        if condition in done:
+        # Non-rigid ICP only ever sees the clean template's mesh.
+        if condition in done or (peer == "non-rigid ICP" and condition.endswith("template")):
             continue
         if condition == "clean":
-            settings = best(SETTINGS[peer], condition)
-        elif peer == "non-rigid ICP" and condition.endswith("template"):
-            continue  # It only ever sees the clean template's mesh.
+            settings = best(SETTINGS[peer], condition, 4)
         else:
-            clean = done["clean"]["settings"]
-            settings = best([clean | change for change in SPOILED_SETTINGS[peer]], condition)
-        (done[condition],) = run([settings], condition)
+            settings = done["clean"]["settings"]
+        if condition.startswith(("noise", "outliers")):
+            settings = best([settings | change for change in SPOILED_SETTINGS[peer]], condition, 2)
+        (done[condition],) = run([settings], condition, args.pairs, training=False)
         with atomic_path(file) as temporary:
             temporary.write_text(json.dumps(done))
     return done
@@ -96,10 +92,11 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     args = parser.parse_args()
 
+    groups = {data: load_registered(data)[0] for data in args.data}
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(args.workers, context) as pool, ThreadPoolExecutor(16) as threads:
         peers = {
-            (data, peer): threads.submit(peer_results, data, peer, args, pool)
+            (data, peer): threads.submit(peer_results, groups[data], peer, args, pool)
             for data in args.data
             for peer in PEERS
         }

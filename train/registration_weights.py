@@ -3,7 +3,7 @@
     python train/make_shapes.py SHAPES
     python train/registration_weights.py SHAPES/registered WORK
 
-WORK receives the prepared sequences and the run, which resumes if it is interrupted.
+WORK receives the prepared sequences and the runs, which resume if interrupted.
 """
 
 import argparse
@@ -23,11 +23,24 @@ from jaxmorph.progress import show_progress
 from jaxmorph.training.config import TrainConfig
 from jaxmorph.training.run import train
 
-STEPS, BATCH = 10_000, 32
+BATCH = 32
+AUGMENTATION = Augmentation(
+    spoiled=0.12, jitter=0.02, bend=0.3, misalign=0.6, yaw=0.4, any_turn=0.3
+)
 RECIPE = RegistrationRecipe(
-    model=RegistrationArchitecture(grid=64, precision="bfloat16"),
-    augmentation=Augmentation(
-        spoiled=0.12, jitter=0.02, bend=0.3, misalign=0.6, yaw=0.4, any_turn=0.3
+    RegistrationArchitecture(grid=64, precision="bfloat16"), AUGMENTATION, first_share=0.7048
+)
+# Steps and recipe. The second round fine-tunes the first, with wider turns between the clouds.
+ROUNDS = (
+    (7968, RECIPE),
+    (
+        4160,
+        replace(
+            RECIPE,
+            augmentation=replace(AUGMENTATION, misalign=0.8),
+            first_share=0.65,
+            learning_rate=2e-3,
+        ),
     ),
 )
 
@@ -54,15 +67,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("registered", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=STEPS)
     parser.add_argument("-o", "--output", type=Path, default=ASSETS / "dispvox.safetensors")
     args = parser.parse_args()
     data = args.work / "sequences"
     with show_progress():
-        if not (args.work / "run").exists():
+        if not (args.work / "round0").exists():
             write_sequences(args.registered, data)
-        config = TrainConfig(data, "dispvox", args.steps, BATCH, dispvox=RECIPE)
-        save_compact(args.output, train(config, args.work / "run"))
+        previous = None
+        for index, (steps, recipe) in enumerate(ROUNDS):
+            recipe = replace(recipe, start_from=previous)
+            previous = str(args.work / f"round{index}")
+            model = train(
+                TrainConfig(data, "dispvox", steps, BATCH, index, dispvox=recipe), previous
+            )
+    save_compact(args.output, model)
 
 
 if __name__ == "__main__":

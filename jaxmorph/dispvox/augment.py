@@ -19,13 +19,14 @@ WAVES = 4
 class Example(NamedTuple):
     """One shape. Row k of `anchors` is the same material point in every shape of its group.
 
-    Only the first `count` rows of `vertices` are distinct; `samples` are uniform by area.
+    `samples` are uniform by area. `distinct` counts the rows of `vertices` and of `samples`
+    before they start to repeat.
     """
 
     vertices: Float[Array, "n 3"]
     samples: Float[Array, "n 3"]
     anchors: Float[Array, "a 3"]
-    count: Float[Array, "2"]
+    distinct: Float[Array, "2"]
 
 
 def _apply(matrix: Array, points: Points) -> Points:
@@ -69,7 +70,7 @@ def _bend(key: PRNGKeyArray, points: Points, size: Array, amplitude: Array) -> P
 def _draw_cloud(key: PRNGKeyArray, shape: Example, settings: Augmentation) -> Cloud:
     draws = jax.random.uniform(key, (len(shape.vertices) + 3,))
     by_area, sparse, level = draws[0] < 0.5, draws[1] < settings.sparse, draws[2]
-    distinct = jnp.arange(len(shape.vertices)) < shape.count[by_area.astype(int)]
+    distinct = jnp.arange(len(shape.vertices)) < shape.distinct[by_area.astype(int)]
     kept = draws[3:] < jnp.where(sparse, 8**-level, 1 - settings.drop * level)
     kept |= jnp.arange(len(kept)) < 4
     return Cloud(jnp.where(by_area, shape.samples, shape.vertices), distinct & kept)

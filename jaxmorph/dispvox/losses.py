@@ -72,7 +72,7 @@ def registration_loss(
         truth = Truth(clouds[0], as_cloud(truth, "truth").points, clouds[1])
     cube = cube_around(*clouds)
     start, end = into_cube(cube, *clouds)
-    anchors = truth.anchors.replace(points=cube.from_template(truth.anchors.points))
+    anchors = Cloud(cube.from_template(truth.anchors.points), truth.anchors.mask)
     partners = cube.from_reference(truth.partners)
     goal = occupancy(end, model.grid)
     field = estimate_displacement(model, start, goal)
@@ -88,7 +88,7 @@ def registration_loss(
 
     field = jax.lax.stop_gradient(field)
     lookup = LOOKUPS[model.config.lookup]
-    surface = truth.surface.replace(points=cube.from_reference(truth.surface.points))
+    surface = Cloud(cube.from_reference(truth.surface.points), truth.surface.mask)
     moved = start.points + sample(field, start.points)
     anchors = move(anchors, sample(field, anchors.points))
     losses = []

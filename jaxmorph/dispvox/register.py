@@ -1,5 +1,6 @@
 """DispVoxNets as a pure function: two clouds in, a warp of space out."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import flax.struct
@@ -15,7 +16,10 @@ from jaxmorph.ops.voxels import Grid, Points, sample, sample_nearest, scatter, s
 
 # A larger cloud fills the grid as a random choice of this many of its points would.
 FULL_CLOUD = 4096
-LOOKUPS = {"trilinear": sample, "nearest": sample_nearest}
+LOOKUPS: dict[str, Callable[[Grid, Points], Points]] = {
+    "trilinear": sample,
+    "nearest": sample_nearest,
+}
 
 
 @flax.struct.dataclass

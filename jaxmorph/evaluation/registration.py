@@ -79,32 +79,25 @@ _spoil = jax.jit(spoil)
 def trials(
     group: Registered, pairs: Sequence[tuple[int, int]], condition: str = "clean", seed: int = 0
 ) -> Iterator[Trial]:
-    """Centred clouds, each resampled and shuffled on its own, with the condition's defects."""
+    """Clouds that are each resampled and shuffled on their own, with the condition's defects."""
 
-    def observe(
-        index: int, side: str, rng: np.random.Generator
-    ) -> tuple[Shape, Points, Points, Any]:
-        shape = group.shapes[index]
-        centre, count = shape.vertices.mean(axis=0), len(shape.vertices)
+    def observe(index: int, side: str, rng: np.random.Generator) -> tuple[Points, np.ndarray]:
+        points, tracks = rng.permutation(group.shapes[index].vertices), group.tracks(index)
         # Frames share their vertices, so some are left out; labelled shapes are already remeshed.
-        count = min(CLOUD_POINTS, 4 * count // 5 + 1) if group.rows is None else count
-        points, tracks = (
-            rng.permutation(shape.vertices - centre)[:count],
-            group.tracks(index) - centre,
-        )
-        key, remaining = jax.random.key(rng.integers(2**31)), np.ones(len(tracks), bool)
-        if defects := _defects(condition, side):
-            cloud, remaining = jax.device_get(
-                _spoil(key, as_cloud(points, side), tracks, **defects)
-            )
-            points = cloud.points[cloud.mask].astype(float)
-        return Shape(shape.vertices - centre, shape.faces), points, tracks, remaining
+        if group.rows is None:
+            points = points[: min(CLOUD_POINTS, 4 * len(points) // 5 + 1)]
+        key, defects = jax.random.key(rng.integers(2**31)), _defects(condition, side)
+        if not defects:
+            return points, np.ones(len(tracks), bool)
+        cloud, remaining = jax.device_get(_spoil(key, as_cloud(points, side), tracks, **defects))
+        return cloud.points[cloud.mask].astype(float), remaining
 
     for first, second in pairs:
         rng = np.random.default_rng([seed, first, second])
-        source, template, probes, remaining = observe(first, "template", rng)
-        _, reference, partners, _ = observe(second, "reference", rng)
-        yield Trial(template, reference, probes[remaining], partners[remaining], source)
+        template, remaining = observe(first, "template", rng)
+        reference, _ = observe(second, "reference", rng)
+        probes, partners = group.tracks(first)[remaining], group.tracks(second)[remaining]
+        yield Trial(template, reference, probes, partners, group.shapes[first])
 
 
 @jax.jit
@@ -114,7 +107,7 @@ def _moved(model: RegistrationModel, template: Any, reference: Any, probes: Any)
 
 def networks_alone(model: RegistrationModel, **settings: Any) -> Method:
     """The pure `register`, with some of the model's settings replaced."""
-    model = model.replace(config=replace(model.config, **settings))
+    model = replace(model, config=replace(model.config, **settings))
 
     def method(trial: Trial) -> Points:
         arrays = trial.template, trial.reference, trial.probes
@@ -167,7 +160,12 @@ def evaluate_registration(
         raise InputError(
             f"{data}: holds {len(groups)} sets of shapes; name one, as {groups[0].name}"
         )
-    chosen = benchmark_pairs(groups[0], pairs, seed)
+    # The networks compute in float32, which a distant origin would defeat.
+    origin = groups[0].shapes[0].vertices.mean(axis=0)
+    group = replace(
+        groups[0], shapes=[replace(s, vertices=s.vertices - origin) for s in groups[0].shapes]
+    )
+    chosen = benchmark_pairs(group, pairs, seed)
     always: dict[str, Method] = {
         "unregistered": lambda t: t.probes,
         "networks": networks_alone(model),
@@ -179,7 +177,7 @@ def evaluate_registration(
     }
     errors = {}
     for condition in track(CONDITIONS + NOISE_SWEEP if defects else ("clean",), "Registering"):
-        cases = list(trials(groups[0], chosen, condition, seed))
+        cases = list(trials(group, chosen, condition, seed))
         methods = always | on_clean if condition == "clean" else always
         errors[condition] = {name: score(method, cases) for name, method in methods.items()}
     results = {

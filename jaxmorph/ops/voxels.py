@@ -41,11 +41,13 @@ def affinity(points: Points, size: int, mask: Mask | None = None) -> Affinity:
     slopes = jnp.stack([y * z, x * z, x * y], axis=-1) * (size * (2 * _CORNERS - 1))
     strides = np.array([size * size, size, 1], np.int32)
     voxels = jnp.sum(low * strides, axis=-1)[:, None] + _CORNERS @ strides
+    # Beyond the grid, so that padding is dropped and does not queue up to add 0 to one voxel.
+    voxels = jnp.where(present[:, None], voxels, size**3)
     return Affinity(voxels, x * y * z * present[:, None], slopes * free[:, None])
 
 
 def _corners(grid: Grid, table: Affinity) -> Float[Array, "n 8 c"]:
-    return grid.reshape(-1, grid.shape[-1]).at[table.voxels].get(mode="clip")
+    return jnp.take(grid.reshape(-1, grid.shape[-1]), table.voxels, axis=0, mode="clip")
 
 
 def _blend(corners: Float[Array, "n 8 c"], table: Affinity) -> Values:
@@ -55,7 +57,7 @@ def _blend(corners: Float[Array, "n 8 c"], table: Affinity) -> Values:
 def _spread(values: Values, table: Affinity, size: int) -> Grid:
     shares = values[:, None] * table.weights[..., None]
     flat = jnp.zeros((size**3, values.shape[-1]), shares.dtype)
-    return flat.at[table.voxels].add(shares).reshape(size, size, size, -1)
+    return flat.at[table.voxels].add(shares, mode="drop").reshape(size, size, size, -1)
 
 
 def _position_gradient(corners: Float[Array, "n 8 c"], values: Values, table: Affinity) -> Points:
@@ -109,7 +111,7 @@ scatter.defvjp(_scatter_forward, _scatter_backward)
 def sample_nearest(grid: Grid, points: Points) -> Values:
     """The value of the voxel that holds each point."""
     x, y, z = jnp.clip(points * len(grid), 0, len(grid) - 1).astype(jnp.int32).T
-    return grid[x, y, z]
+    return jnp.asarray(grid)[x, y, z]
 
 
 def scatter_mean(

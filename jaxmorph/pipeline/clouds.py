@@ -6,6 +6,8 @@ from functools import cached_property
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from jaxmorph.dispvox.cloud import Cloud
@@ -83,8 +85,8 @@ def working_copy(shape: Shape) -> WorkingCopy:
     origin = np.median(points, axis=0)
     distances = np.linalg.norm(points - origin, axis=1)
     bulk = np.quantile(distances, 0.8, method="higher")
-    points = points[distances <= 5 * bulk] - origin
-    surface = _without_noise(points / bulk).thinned(FULL_CLOUD)
+    points = (points[distances <= 5 * bulk] - origin) / bulk
+    surface = _without_noise(points[_first_in_cells(points, 1e-4)]).thinned(FULL_CLOUD)
     centre = surface.points.mean(axis=0)
     radius = np.linalg.norm(surface.points.std(axis=0))
     unit = Surface((surface.points - centre) / radius, surface.normals)
@@ -101,7 +103,7 @@ def scrambled(points: Points) -> Int[np.ndarray, " distinct"]:
 
 
 def _face_samples(shape: Shape, count: int) -> Points:
-    faces = shape.faces[scrambled(sum(shape.vertices[corner] for corner in shape.faces.T))]
+    faces = shape.faces[scrambled(shape.vertices[shape.faces].sum(axis=1))]
     total = np.cumsum(face_areas(shape.vertices, faces))
     if total[-1] == 0:
         return np.empty((0, 3))
@@ -121,9 +123,29 @@ def _without_noise(points: Points) -> Surface:
     noise = sparse & (spreads[:, 0] > 0.06 * spreads.sum(axis=1))
     # Noise can lie flat by chance, and a limb can curve tightly, so the neighbours vote.
     noise = sparse & (noise[neighbours].mean(axis=1) > 0.5)
-    stray = reach > 2.5 * np.median(reach[neighbours], axis=1)
+    stray = reach > 3 * np.quantile(reach[neighbours], 0.2, axis=1, method="lower")
     kept = ~(noise | stray)
+    kept &= ~_islands(points, neighbours, kept)
     return Surface(points[kept], axes[kept, :, 0])
+
+
+def _islands(points: Points, neighbours: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Points of small clusters that lie well away from the large ones."""
+    rows, columns = np.nonzero(kept[:, None] & kept[neighbours])
+    links = (np.ones(len(rows)), (rows, neighbours[rows, columns]))
+    _, labels = connected_components(coo_array(links, (len(points),) * 2), directed=False)
+    sizes = np.bincount(labels, kept)[labels]
+    main = kept & (sizes >= np.quantile(sizes[kept], 0.3, method="lower"))
+    islands = kept & ~main
+    if islands.any():
+        gaps, _ = KDTree(points[main]).query(points[islands], eps=0.2)
+        islands[islands] = gaps > 0.4 * np.linalg.norm(points[main].std(axis=0))
+    return islands
+
+
+def _first_in_cells(points: Points, cell: float) -> Int[np.ndarray, " kept"]:
+    cells = ((points - points.min(axis=0)) / cell).astype(np.int64) @ [1 << 40, 1 << 20, 1]
+    return np.sort(np.unique(cells, return_index=True)[1])
 
 
 def _spread_out(points: Points, count: int) -> Int[np.ndarray, " kept"]:
@@ -131,11 +153,9 @@ def _spread_out(points: Points, count: int) -> Int[np.ndarray, " kept"]:
     kept = np.arange(len(points))
     if len(points) <= count:
         return kept
-    offsets = points - points.min(axis=0)
-    cell = offsets.max() / np.sqrt(count)
+    cell = np.ptp(points, axis=0).max() / np.sqrt(count)
     for _ in range(5):
-        cells = (offsets / cell).astype(np.int64) @ [1 << 40, 1 << 20, 1]
-        kept = np.sort(np.unique(cells, return_index=True)[1])
+        kept = _first_in_cells(points, cell)
         if count <= len(kept) < 1.1 * count:
             break
         cell *= (len(kept) / (1.05 * count)) ** 0.6

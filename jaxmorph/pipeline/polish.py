@@ -15,12 +15,10 @@ from jaxmorph.pipeline.warp import NodeWarp
 
 NODES = 1536
 LINKS = 6
-STIFFNESSES = (3.0, 1.0, 0.3)
-ROUNDS = 4
-TEAR = 1.0
-SLIDE = 0.1
+ROUNDS = 14
+MOMENTUM = 0.8
+# Matches count for less beyond this distance, in radii of the reference.
 REACH = 0.12
-ANCHOR = 0.02
 _nearest_rotation = jax.jit(nearest_rotation)
 
 
@@ -63,8 +61,8 @@ def _pull(moved: Points, normals: Points, reference: Surface, far_side: Surface)
     facing = np.r_[reference.normals[ahead], far_side.normals]
     across = np.einsum("ni,ni->n", gaps, facing)[:, None] * facing
     distances = np.linalg.norm(gaps, axis=1)
-    # A short gap along the surface is only the spacing of the points; a long one is real.
-    slide = np.clip(distances / far_side.spacing - 1, SLIDE, 1)[:, None]
+    # A short gap along the surface is partly the spacing of the points; a long one is real.
+    slide = np.clip(distances / far_side.spacing - 1, 0.4, 1)[:, None]
     agreement = np.einsum("ni,ni->n", normals[nodes], facing) ** 2
     weights = (0.2 + 0.8 * agreement) / np.square(1 + np.square(distances / REACH))
     steps = weights[:, None] * (across + slide * (gaps - across))
@@ -79,18 +77,16 @@ def polish(lattice: Lattice, guess: Points, reference: Surface) -> NodeWarp:
     """
     stretch = lattice.stretch(guess)
     scale = np.median(stretch)
-    weights = 1 / np.square(1 + np.square(np.maximum(stretch / scale - 1.3, 0) / TEAR))
+    weights = 1 / np.square(1 + np.square(np.maximum(stretch / scale - 1.3, 0)))
     spread = lattice.difference.T * weights
-    laplacian = spread @ lattice.difference
     far_side = reference.thinned(NODES)
-    moved = guess
-    for stiffness in STIFFNESSES:
-        solver = factorise(stiffness * laplacian + (1 + ANCHOR) * sparse.eye_array(len(guess)))
-        for _ in range(ROUNDS):
-            rotations = lattice.rotations(moved, weights)
-            normals = np.einsum("nij,nj->ni", rotations, lattice.nodes.normals)
-            turns = (lattice.mean_of_ends @ rotations.reshape(-1, 9)).reshape(-1, 3, 3)
-            rigid = scale * np.einsum("eij,ej->ei", turns, lattice.edges)
-            goals = moved + _pull(moved, normals, reference, far_side) + ANCHOR * guess
-            moved = solver.solve(goals + stiffness * (spread @ rigid))
+    solver = factorise(spread @ lattice.difference + sparse.eye_array(len(guess)))
+    moved = previous = guess
+    for _ in range(ROUNDS):
+        moved, previous = moved + MOMENTUM * (moved - previous), moved
+        rotations = lattice.rotations(moved, weights)
+        normals = np.einsum("nij,nj->ni", rotations, lattice.nodes.normals)
+        turns = (lattice.mean_of_ends @ rotations.reshape(-1, 9)).reshape(-1, 3, 3)
+        rigid = scale * np.einsum("eij,ej->ei", turns, lattice.edges)
+        moved = solver.solve(moved + _pull(moved, normals, reference, far_side) + spread @ rigid)
     return NodeWarp(lattice.nodes.points, moved, scale * lattice.rotations(moved, weights))

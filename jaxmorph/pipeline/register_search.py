@@ -1,19 +1,25 @@
 """Run the networks from several rigid starts, and keep the one that fits best."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import jax
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from jaxmorph.dispvox.cloud import Cloud
 from jaxmorph.dispvox.model import RegistrationModel
 from jaxmorph.dispvox.register import FULL_CLOUD, VoxelWarp, register
 from jaxmorph.pipeline.clouds import Points, Surface, padded_cloud
 from jaxmorph.pipeline.polish import NODES, Lattice
-from jaxmorph.pipeline.rigid_start import Turn, ranked_turns
+from jaxmorph.pipeline.rigid_start import HALF_TURNS, Turn, principal_axes, promising_turns
 from jaxmorph.pipeline.warp import Affine, Warp, affine, transform
+
+# A misfit below this, in spacings of the points, ends the search.
+GOOD_FIT = 0.72
+# The networks bridge about 50 degrees, so 0 and this, both ways, nearly cover the circle.
+FACING_AWAY = np.radians(130)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,24 +59,57 @@ class Search:
         return Attempt(start, view, Warp(before, bend, affine(view.T)), moved, self.misfit(moved))
 
     def misfit(self, moved: Points) -> float:
-        ahead = self.reference.tree.query(moved[:512])[0]
-        back = KDTree(moved).query(self.reference.points[:512])[0]
-        stretch = np.log(self.lattice.stretch(moved) + 1e-3)
-        return ahead.mean() + back.mean() + 0.1 * np.abs(stretch - np.median(stretch)).mean()
+        """Mean nearest distance, both ways. Adding stretch to it chose worse starts."""
+        ahead = self.reference.tree.query(moved)[0]
+        return ahead.mean() + KDTree(moved).query(self.reference.points[:NODES])[0].mean()
+
+    def best_start(self, model: RegistrationModel, as_given: Affine) -> tuple[Affine, Turn]:
+        """Change one thing at a time, judged by the first network alone."""
+        quick = replace(model, config=replace(model.config, refinements=0))
+        placed, *others = _placements(as_given)
+        best = self.attempt(quick, placed, np.eye(3))
+
+        def improve(starts: Iterable[tuple[Affine, Turn]], margin: float = 0.97) -> bool:
+            """Shapes often fit in several ways, so a change must win by a margin."""
+            nonlocal best
+            if best.misfit < GOOD_FIT * (self.reference.spacing + self.lattice.nodes.spacing):
+                return False
+            attempts = [self.attempt(quick, *start) for start in starts]
+            winner = min(attempts, key=lambda attempt: attempt.misfit, default=best)
+            if won := winner.misfit < margin * best.misfit:
+                best = winner
+            return won
+
+        improve((other, np.eye(3)) for other in others)
+        turn = np.eye(3)
+        turns = promising_turns(self.template, self.reference)
+        if improve(((affine(turn), turn.T) for turn in turns), margin=0.85):
+            turn = best.view.T
+            improve([(best.start, np.eye(3))])
+
+        # The networks know shapes best when they stand along Y and face along Z.
+        standing = principal_axes(self.template.points) @ turn.T
+        lying = abs(standing[1] @ best.view[1]) < 0.8
+        if lying and improve(((best.start, flip @ standing) for flip in HALF_TURNS[:2]), 0.9):
+            improve([(best.start, _yaw(np.pi) @ best.view)])
+
+        # Either cloud may face away. Rigid fits cannot tell, because limbs mislead them.
+        view, scale = best.view, np.linalg.norm(best.start[0, :3])
+        improve(
+            (affine(scale * view.T @ _yaw(angle) @ view @ turn), shown @ view)
+            for angle in (FACING_AWAY, -FACING_AWAY)
+            for shown in (np.eye(3), _yaw(-angle))
+        )
+        return best.start, best.view
 
 
-def best_attempt(
-    model: RegistrationModel,
-    template: Surface,
-    reference: Surface,
-    lattice: Lattice,
-    as_given: Affine,
-    rigid_start: bool,
-) -> Attempt:
-    search = Search(template, reference, lattice)
-    if not rigid_start:
-        return search.attempt(model, as_given, np.eye(3))
-    quick = model.replace(config=replace(model.config, refinements=0))
-    turns = [np.eye(3)] + [turn for turn, _ in islice(ranked_turns(template, reference), 3)]
-    best = min((search.attempt(quick, affine(t), t.T) for t in turns), key=lambda a: a.misfit)
-    return search.attempt(model, best.start, best.view)
+def _yaw(angle: float) -> Turn:
+    return Rotation.from_rotvec([0, angle, 0]).as_matrix()
+
+
+def _placements(as_given: Affine) -> list[Affine]:
+    """The given scale and place where they may be meant, and equal radii where they may not."""
+    scale, shift = as_given[0, 0], as_given[:3, 3]
+    given = as_given if np.linalg.norm(shift) < 0.35 else affine(scale * np.eye(3))
+    mismatch = abs(np.log(scale))
+    return [given] * bool(mismatch < 0.6) + [np.eye(4)] * bool(mismatch > 0.15)

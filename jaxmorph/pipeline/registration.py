@@ -14,7 +14,7 @@ from jaxmorph.pipeline.clouds import Points, require_extent, working_copy
 from jaxmorph.pipeline.models import resolve_model
 from jaxmorph.pipeline.polish import Lattice, polish
 from jaxmorph.pipeline.register_config import RegisterOptions
-from jaxmorph.pipeline.register_search import best_attempt
+from jaxmorph.pipeline.register_search import Search
 from jaxmorph.pipeline.report import Report, report_on
 from jaxmorph.pipeline.rigid_start import exact_copy
 from jaxmorph.pipeline.warp import Affine, Warp, affine, transform
@@ -81,9 +81,9 @@ def _fit(
         np.eye(3) * ours.radius / theirs.radius, (ours.centre - theirs.centre) / theirs.radius
     )
     lattice = Lattice(ours.surface)
-    attempt = best_attempt(
-        model, ours.surface, theirs.surface, lattice, as_given, options.rigid_start
-    )
+    search = Search(ours.surface, theirs.surface, lattice)
+    chosen = search.best_start(model, as_given) if options.rigid_start else (as_given, np.eye(3))
+    attempt = search.attempt(model, *chosen)
     start = from_unit @ attempt.start @ into_unit
     if options.polish:
         return start, Warp(into_unit, polish(lattice, attempt.moved, theirs.surface), from_unit)

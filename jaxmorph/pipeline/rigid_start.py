@@ -1,6 +1,5 @@
 """Guesses at the turn, shift and scale between two clouds."""
 
-from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
@@ -12,6 +11,7 @@ from jaxmorph.pipeline.clouds import Points, Surface
 from jaxmorph.pipeline.warp import Affine, affine, transform
 
 Turn = Float[np.ndarray, "3 3"]
+PROBES = 128
 HALF_TURNS = [np.diag([x, y, x * y]) for x, y in product((1.0, -1.0), repeat=2)]
 
 
@@ -30,7 +30,7 @@ def best_turns(
     return left @ right
 
 
-def angle_between(first: Turn, second: Turn) -> float:
+def _angle_between(first: Turn, second: Turn) -> float:
     return float(np.arccos(np.clip((np.sum(first * second) - 1) / 2, -1, 1)))
 
 
@@ -59,25 +59,32 @@ def exact_copy(template: Points, reference: KDTree) -> Affine | None:
     return None
 
 
-def ranked_turns(template: Surface, reference: Surface) -> Iterator[tuple[Turn, float]]:
-    """Distinct rotations with their misfit, best first: rigid ICP from the identity and from
-    each of the 24 ways to match the principal axes."""
+def promising_turns(template: Surface, reference: Surface) -> list[Turn]:
+    """Up to four distinct rotations that fit clearly better than none, best first.
+
+    They come from rigid ICP, started from each of the 24 ways to match the principal axes.
+    """
     first, second = principal_axes(template.points), principal_axes(reference.points)
-    turns = np.r_[[np.eye(3)], second.T @ Rotation.create_group("O").as_matrix() @ first]
-    ours, theirs = template.points[:128], reference.points[:128]
-    trees = KDTree(template.points[:1024]), KDTree(reference.points[:1024])
-    for survivors in (25, 12, 12, 8, 8, 8, 8, 8):
-        ahead, to_reference = trees[1].query(ours @ turns.mT, eps=0.5)
-        back, to_template = trees[0].query(theirs @ turns, eps=0.5)
-        misfits = ahead.mean(axis=1) + back.mean(axis=1)
+    turns = second.T @ Rotation.create_group("O").as_matrix() @ first
+    ours, theirs = template.points[:PROBES], reference.points[:PROBES]
+    our_tree, their_tree = KDTree(template.points[:512]), KDTree(reference.points[:512])
+
+    def match(turns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        ahead, goals = their_tree.query(ours @ turns.mT, eps=0.5)
+        back, points = our_tree.query(theirs @ turns, eps=0.5)
+        stack = (len(turns), 1, 1)
+        return (
+            ahead.mean(axis=1) + back.mean(axis=1),
+            np.hstack([np.tile(ours, stack), our_tree.data[points]]),
+            np.hstack([their_tree.data[goals], np.tile(theirs, stack)]),
+        )
+
+    for survivors in (16, 12, 8, 8, 8, 8):
+        misfits, points, goals = match(turns)
         order = np.argsort(misfits, kind="stable")[:survivors]
-        points = np.concatenate(
-            [np.tile(ours, (len(order), 1, 1)), trees[0].data[to_template[order]]], 1
-        )
-        goals = np.concatenate(
-            [trees[1].data[to_reference[order]], np.tile(theirs, (len(order), 1, 1))], 1
-        )
-        turns, misfits = best_turns(points, goals), misfits[order]
-    for index, turn in enumerate(turns):
-        if all(angle_between(turn, earlier) > 0.5 for earlier in turns[:index]):
-            yield turn, misfits[index]
+        turns, misfits = best_turns(points[order], goals[order]), misfits[order]
+    kept = [np.eye(3)]
+    for turn in turns[misfits < 0.8 * match(np.eye(3)[None])[0]]:
+        if all(_angle_between(turn, other) > 0.35 for other in kept):
+            kept.append(turn)
+    return kept[1:5]

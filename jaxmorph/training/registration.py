@@ -59,7 +59,7 @@ def example(group: Registered, index: int, count: int) -> Example:
     arrays = vertices, vertices if samples is None else samples, anchors
     counts = np.array([distinct, distinct if samples is None else count], np.float32)
     vertices, samples, anchors = (((array - centre) / size).astype(np.float32) for array in arrays)
-    return Example(vertices, samples, anchors, counts)
+    return Example(vertices, samples, anchors, counts)  # type: ignore[arg-type]
 
 
 def _examples(groups: list[Registered], recipe: RegistrationRecipe) -> Examples:
