@@ -62,7 +62,7 @@ def prepare() -> Callable[[float], dict[str, Any]]:
         def call() -> None:
             jax.block_until_ready([calls[name]() for _ in range(4)])
 
-        return 4 * jobs[name][2] / seconds_per_call(call, budget / 4)
+        return 4 * jobs[name][2] / min(seconds_per_call(call, budget / 20) for _ in range(5))
 
     return lambda budget: {
         "device": jax.devices()[0].device_kind,

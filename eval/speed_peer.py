@@ -56,7 +56,7 @@ def prepare(row: Row, on_cpu: bool, compile_until: float) -> Callable[[float], d
         torch.backends.cudnn.benchmark = True
     trained, eager, arguments = build(row, model, x, y, row.batch(on_cpu), device)
     optimizer = torch.optim.Adam(trained.parameters(), 1e-4, fused=True)
-    steps = 4 if row.training and not on_cpu else 1
+    steps = 2 if row.training and not on_cpu else 1
 
     def call(function: Callable[..., Any], bfloat16: bool) -> None:
         for _ in range(steps):

@@ -85,8 +85,7 @@ def sample(grid: Tensor, points: Tensor) -> Tensor:
 
 def scatter(values: Tensor, points: Tensor, size: int) -> Tensor:
     batch, channels = len(points), values.shape[-1]
-    bits = torch.arange(3, device=points.device)
-    corners = torch.arange(8, device=points.device)[:, None] // 2**bits % 2
+    corners = torch.stack([torch.arange(8, device=points.device) // k % 2 for k in (1, 2, 4)], 1)
     position = (points * size - 0.5).clamp(0, size - 1)[:, :, None]
     low = position.long().clamp(max=size - 2)
     weights = torch.where(corners == 1, position - low, 1 - (position - low)).prod(-1)

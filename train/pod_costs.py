@@ -1,6 +1,6 @@
 """Memory and traffic of one training step on 8, 64 and 256 devices, from the compiled program.
 
-    python train/pod_costs.py CONFIG|FOLDER [--data PATH] [--pairs 16]
+    python train/pod_costs.py CONFIG|FOLDER [--data PATH] [--pairs N]
 
 The trainer's own program is partitioned and compiled for simulated CPU devices, and never run.
 """
@@ -12,6 +12,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
@@ -49,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("config", help="what `jaxmorph train` takes")
     parser.add_argument("--data", type=Path, help="replaces the config's data")
-    parser.add_argument("--pairs", type=int, default=16, help="pairs on each device")
+    parser.add_argument("--pairs", type=int, help="on each device; by default as on an accelerator")
     parser.add_argument("--devices", type=int, nargs="+", default=[8, 64, 256])
     parser.add_argument("--phases", type=int, nargs="+", help="which phases, counted from 0")
     options = parser.parse_args()
@@ -65,7 +66,7 @@ def main() -> None:
         phase = task.phases[index]
         for devices in options.devices:
             device_mesh = Mesh(np.array(jax.devices()[:devices]), "batch")
-            batch = options.pairs * devices
+            batch = (options.pairs or phase.batch) * devices
             arguments = abstract_arguments(model, phase, config.clip_norm, device_mesh, batch)
             program = training_program(phase, config.clip_norm, device_mesh)
             sizes = costs(program.lower(*arguments).compile(), arguments[1], devices)
@@ -74,4 +75,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # Defaults and loops then take the form that they have on an accelerator.
+    with mock.patch.object(jax, "default_backend", return_value="tpu"):
+        main()
