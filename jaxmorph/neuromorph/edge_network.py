@@ -3,17 +3,15 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax.ad_checkpoint import checkpoint_name
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxmorph.ops.edgeconv import WINNERS, edge_conv
+from jaxmorph.ops.batching import vary_alike
+from jaxmorph.ops.edgeconv import edge_conv
 from jaxmorph.ops.segments import Edges
 
 # Halves the variance, as five residual blocks add up.
 _INIT = nn.initializers.variance_scaling(0.5, "fan_in", "normal")
-_POOLED = "pooled_features"
-# Repeating the rest of a block costs less than writing it to memory and reading it back.
-_SAVED = jax.checkpoint_policies.save_only_these_names(WINNERS, _POOLED)
 # Tensor cores need rows of a multiple of 16 bytes.
 _ALIGNMENT = 8
 
@@ -47,31 +45,30 @@ class EdgeBlockWeights(nn.Module):
 
 
 def _stack(blocks: list[Weights], padding: int, dtype: str) -> Weights:
-    """All blocks' weights, with W₁ and the shortcut each split into its xᵢ and xⱼ terms."""
+    """All blocks' weights as `edge_conv` takes them, with the later blocks' outputs halved."""
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *blocks)
-    difference = stacked.pop("difference")
-    own, other = (jnp.split(w, 2, axis=2) for w in (stacked.pop("centre") - difference, difference))
-    for name, *terms in zip(("hidden", "shortcut"), own, other, strict=True):
-        joined = jnp.concatenate(terms, axis=2).astype(dtype)
-        stacked[name] = jnp.pad(joined, ((0, 0), (0, padding), (0, 0)))
-    gain = jnp.array([1] + [0.5] * (len(blocks) - 1), dtype)
-    return {**stacked, "kernel": stacked["kernel"].astype(dtype), "gain": gain}
+    count, width = stacked["kernel"].shape[:2]
+    gains = np.ones((count, 1, 2 * width), np.float32)
+    gains[1:, :, width:] = 0.5
+    terms = (stacked["centre"] - stacked["difference"], stacked["difference"])
+    terms = jnp.stack([(gains * w).reshape(count, -1, 2, width) for w in terms], axis=3)
+    terms = jnp.pad(terms.reshape(count, -1, 4 * width), ((0, 0), (0, padding), (0, 0)))
+    return {
+        "terms": terms.astype(dtype),
+        "kernel": (gains[..., width:] * stacked["kernel"]).astype(dtype),
+        "bias": gains[:, 0] * stacked["bias"],
+        "pooled": gains * stacked["pooled"],
+    }
 
 
-def _block(
-    weights: Weights,
-    x: Float[Array, "n width"],
-    raw: Float[Array, "n c"],
-    mask: Bool[Array, " n"],
-    edges: Edges,
-) -> Float[Array, "n width"]:
-    pooled = checkpoint_name(jnp.max(jnp.where(mask[:, None], x, -jnp.inf), axis=0), _POOLED)
-    biases = jnp.split((weights["bias"] + pooled @ weights["pooled"]).astype(x.dtype), 2)
-    inputs = jnp.concatenate([x, raw], axis=1)
-    centre, neighbour = jnp.split(inputs @ weights["hidden"], 2, axis=1)
-    own, shortcut = jnp.split(inputs @ weights["shortcut"], 2, axis=1)
-    best = edge_conv(centre + biases[0], neighbour, shortcut, weights["kernel"], edges)
-    return x + weights["gain"] * (own + biases[1] + best)
+def _pool(x: Float[Array, "n c"], floor: Float[Array, "n 1"]) -> Float[Array, " c"]:
+    """The maximum of each column, by index, so that the backward pass keeps only c numbers.
+
+    Two maxima find the index faster than `argmax`, which XLA does not vectorise.
+    """
+    real = jax.lax.stop_gradient(x) + floor
+    where = jnp.max((real == jnp.max(real, axis=0)) * jnp.arange(len(x))[:, None], axis=0)
+    return jnp.take_along_axis(x, where[None], axis=0, mode="clip")[0]
 
 
 class EdgeNetwork(nn.Module):
@@ -88,18 +85,22 @@ class EdgeNetwork(nn.Module):
         self, raw: Float[Array, "n c"], mask: Bool[Array, " n"], edges: Edges
     ) -> Float[Array, "n outputs"]:
         count, channels = raw.shape
-        padding = -channels % _ALIGNMENT
-        raw = jnp.pad(raw.astype(self.dtype), ((0, 0), (0, padding)))
+        padding = _ALIGNMENT - channels % _ALIGNMENT
+        raw = jnp.pad(raw.astype(self.dtype), ((0, 0), (0, padding)), constant_values=1)
+        floor = jnp.where(mask, 0, -jnp.inf)[:, None]
         blocks = [
             EdgeBlockWeights(self.width, index == 0, name=f"block_{index}")(channels)
             for index in range(self.blocks)
         ]
-        block = jax.checkpoint(_block, policy=_SAVED, prevent_cse=False)
+
+        def block(x: Array, weights: Weights) -> tuple[Array, None]:
+            pooled = _pool(x, floor)
+            bias = weights["bias"] + jnp.sum(pooled[:, None] * weights["pooled"], axis=0)
+            inputs = jnp.concatenate([x, raw], axis=1)
+            return x + edge_conv(inputs, weights["terms"], bias, weights["kernel"], edges), None
+
         # A scan compiles one block instead of each.
-        x, _ = jax.lax.scan(
-            lambda x, weights: (block(weights, x, raw, mask, edges), None),
-            jnp.zeros_like(raw, shape=(count, self.width)),
-            _stack(blocks, padding, self.dtype),
-        )
+        start = jnp.zeros_like(raw, shape=(count, self.width))
+        x, _ = jax.lax.scan(block, *vary_alike((start, _stack(blocks, padding, self.dtype))))
         head = nn.Dense(self.outputs, name="head")
         return self.output_scale * head(x.astype(jnp.float32))

@@ -1,6 +1,5 @@
 """`correspond` and `interpolate`: pure functions of one pair."""
 
-import dataclasses
 from functools import partial
 
 import jax
@@ -10,7 +9,6 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxmorph.neuromorph.model import MatchModel, displace, features
 from jaxmorph.neuromorph.surface import Surface
-from jaxmorph.ops.batching import map_pair
 from jaxmorph.ops.correspondence import similarities, soft_correspondence
 from jaxmorph.ops.linalg import matmul, transform, unit
 from jaxmorph.ops.nearest import map_blocks, nearest_indices
@@ -36,16 +34,6 @@ def _require_surfaces(*inputs: object) -> None:
         raise TypeError("Expected meshes from `prepare`. For point clouds, use `register`.")
 
 
-def pair_features(
-    model: MatchModel, x: Surface, y: Surface
-) -> tuple[Float[Array, "n c"], Float[Array, "m c"]]:
-    """`features` of both surfaces."""
-    if model.config.encoder == "spectral":
-        return features(model, x), features(model, y)
-    bare = (dataclasses.replace(s, spectrum=None, geodesics=None) for s in (x, y))
-    return map_pair(partial(features, model), *bare)
-
-
 def spectral_readout(x: Surface, y: Surface, x_to_y: Int[Array, " n"]) -> Int[Array, " n"]:
     """The map that agrees best with the functional map which `x_to_y` induces."""
     source, target = x.require_spectrum(), y.require_spectrum()
@@ -63,7 +51,7 @@ def correspond(
     map through its functional map, which suits shapes that differ mainly in pose.
     """
     _require_surfaces(x, y)
-    fx, fy = map(unit, pair_features(model, x, y))
+    fx, fy = unit(features(model, x)), unit(features(model, y))
     forward, backward = nearest_indices(fx, fy, y.mask), nearest_indices(fy, fx, x.mask)
     if readout and model.config.encoder == "spectral":
         forward, backward = spectral_readout(x, y, forward), spectral_readout(y, x, backward)
@@ -80,7 +68,7 @@ def soft_goals(model: MatchModel, x: Surface, y: Surface) -> Float[Array, "n 3"]
 
     The spectral encoder ignores placement, so its goals are first laid rigidly over the source.
     """
-    fx, fy = pair_features(model, x, y)
+    fx, fy = features(model, x), features(model, y)
     spectral = model.config.encoder == "spectral"
     # Π at the spectral loss's temperature averages over a whole limb, which shrinks it.
     sharpness = model.config.sharpness * (4 if spectral else 1)
@@ -110,7 +98,7 @@ def travel(
 def interpolate(
     model: MatchModel, x: Surface, y: Surface, t: Float[ArrayLike, "*times"]
 ) -> Float[Array, "*times n 3"]:
-    """`x` on its way to the pose of `y`, in the frame of `x.vertices`, which t = 0 gives exactly."""
+    """`x` on its way to the pose of `y`, in the frame of `x.vertices`: t = 0 gives exactly that."""
     _require_surfaces(x, y)
     times = jnp.asarray(t, jnp.float32)
     frames = travel(model, x, soft_goals(model, x, y), times.ravel())

@@ -4,12 +4,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxmorph.neuromorph.functions import pair_features, soft_goals
+from jaxmorph.neuromorph.functions import soft_goals
 from jaxmorph.neuromorph.model import MatchModel, displace, features
 from jaxmorph.neuromorph.surface import Surface
 from jaxmorph.ops.arap import arap_energy
 from jaxmorph.ops.batching import map_stacked
 from jaxmorph.ops.correspondence import (
+    blend,
     geodesic_loss,
     registration_loss,
     similarities,
@@ -36,13 +37,14 @@ def _total(terms: Terms) -> Loss:
 
 
 def _path(
-    model: MatchModel, x: Surface, goals: Float[Array, "n 3"], time_steps: int
+    model: MatchModel, x: Surface, goals: Float[Array, "n 3"], times: Float[Array, " steps"]
 ) -> tuple[Float[Array, "n 3"], Terms]:
-    """The last of `time_steps` frames, and the terms on the path to it."""
-    times = jnp.arange(1, time_steps + 1) / time_steps
+    """The frame at the last of the rising `times`, which is 1, and the terms on the way."""
     frames = map_stacked(lambda t: displace(model, x, goals, t), times)
     earlier = jnp.concatenate([x.vertices[None], frames[:-1]])
-    arap = jnp.sum(jax.vmap(arap_energy, (0, 0, None))(earlier, frames, x.edges))
+    energies = jax.vmap(arap_energy, (0, 0, None))(earlier, frames, x.edges)
+    # Each step over its duration, so that steady motion is best for uneven steps too.
+    arap = jnp.mean(energies / jnp.diff(times, prepend=0))
     registration = _REGISTRATION_WEIGHT * registration_loss(frames[-1], goals, x.mask)
     return frames[-1], {"registration": registration, "arap": _ARAP_WEIGHT * arap}
 
@@ -60,10 +62,10 @@ def neuromorph_loss(
 
     `key` is unused. It makes this a loss that `train_step` takes as it is.
     """
-    scores = similarities(*pair_features(model, x, y), model.config.sharpness)
+    scores = similarities(features(model, x), features(model, y), model.config.sharpness)
     soft = soft_correspondence(scores, y.mask)
-    end, terms = _path(model, x, matmul(soft, y.vertices), time_steps)
-    pulled_back = matmul(end.T, soft_correspondence(scores, x.mask, axis=0)).T
+    end, terms = _path(model, x, blend(soft, y.vertices), jnp.linspace(0, 1, time_steps + 1)[1:])
+    pulled_back = blend(soft_correspondence(scores, x.mask, axis=0), end, axis=0)
     terms["registration"] += _REGISTRATION_WEIGHT * registration_loss(
         pulled_back, y.vertices, y.mask
     )
@@ -81,9 +83,17 @@ def interpolator_loss(
     *,
     time_steps: int = 2,
 ) -> Loss:
-    """Registration and ARAP on the encoder's Π, which is held fixed."""
+    """Registration and ARAP on the encoder's Π, which is held fixed.
+
+    With a `key`, the frames in between come at random times, so that few steps teach every t.
+    """
+    steps = jnp.arange(1.0, time_steps + 1)
+    if key is not None:
+        steps = steps.at[:-1].add(
+            jax.random.uniform(key, (time_steps - 1,), minval=-0.4, maxval=0.4)
+        )
     goals = soft_goals(jax.lax.stop_gradient(model), x, y)
-    return _total(_path(model, x, goals, time_steps)[1])
+    return _total(_path(model, x, goals, steps / time_steps)[1])
 
 
 def spectral_loss(

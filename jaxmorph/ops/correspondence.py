@@ -6,14 +6,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxmorph.ops.linalg import matmul, unit
+from jaxmorph.ops.batching import vary_alike
+from jaxmorph.ops.linalg import bulk_matmul, matmul, unit
 
 
 def similarities(
     source: Float[Array, "n c"], target: Float[Array, "m c"], sharpness: float
 ) -> Float[Array, "n m"]:
     """Sharpness × the cosine between each pair of features."""
-    return matmul(sharpness * unit(source), unit(target).T)
+    return bulk_matmul(sharpness * unit(source), unit(target).T)
 
 
 def soft_correspondence(
@@ -38,6 +39,16 @@ def _softmax_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tu
     return soft, soft * (tangents[0] - jnp.sum(soft * tangents[0], axis, keepdims=True))
 
 
+def blend(
+    soft: Float[Array, "n m"], points: Float[Array, "_ 3"], axis: int = 1
+) -> Float[Array, "_ 3"]:
+    """Π Y, for points that lie along `axis`. On an accelerator, three sums beat so thin a product."""
+    if jax.default_backend() == "cpu":
+        return matmul(soft, points) if axis == 1 else matmul(points.T, soft).T
+    sums = [jnp.sum(soft * jnp.expand_dims(points[:, k], 1 - axis), axis) for k in range(3)]
+    return jnp.stack(sums, axis=1)
+
+
 def registration_loss(
     points: Float[Array, "n 3"], goals: Float[Array, "n 3"], mask: Bool[Array, " n"]
 ) -> Float[Array, ""]:
@@ -45,7 +56,6 @@ def registration_loss(
     return jnp.sum(jnp.where(mask[:, None], points - goals, 0) ** 2) / jnp.sum(mask)
 
 
-@jax.custom_vjp
 def geodesic_loss(
     soft: Float[Array, "n m"],
     source_distances: Float[Array, "n n"],
@@ -57,23 +67,29 @@ def geodesic_loss(
     Both distance matrices must be symmetric. The gradient in Π is then 4 R Π D_Y / n² for the
     residual R, which takes one matrix product where autodiff takes three.
     """
+    return _geodesic(*vary_alike((soft, source_distances, target_distances)), mask)
+
+
+@jax.custom_vjp
+def _geodesic(soft: Array, source_distances: Array, target_distances: Array, mask: Array) -> Array:
     return _geodesic_forward(soft, source_distances, target_distances, mask)[0]
 
 
 def _geodesic_forward(
     soft: Array, source_distances: Array, target_distances: Array, mask: Array
 ) -> tuple[Array, tuple[Array, ...]]:
-    pulled = matmul(soft, target_distances)
-    residual = jnp.where(mask[:, None] & mask, matmul(pulled, soft.T) - source_distances, 0)
+    pulled = bulk_matmul(soft, target_distances)
+    residual = jnp.where(mask[:, None] & mask, bulk_matmul(pulled, soft.T) - source_distances, 0)
     weight = 1 / jnp.sum(mask, dtype=soft.dtype) ** 2
     return weight * jnp.sum(residual * residual), (soft, pulled, residual, weight)
 
 
 def _geodesic_backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array | None, ...]:
     soft, pulled, residual, weight = saved
+    # Nothing cancels here, so these products take the networks' default precision.
     scale = 2 * weight * cotangent
-    on_target = scale * matmul(soft.T, matmul(residual, soft))
-    return 2 * scale * matmul(residual, pulled), -scale * residual, on_target, None
+    on_target = scale * (soft.T @ (residual @ soft))
+    return 2 * scale * (residual @ pulled), -scale * residual, on_target, None
 
 
-geodesic_loss.defvjp(_geodesic_forward, _geodesic_backward)
+_geodesic.defvjp(_geodesic_forward, _geodesic_backward)

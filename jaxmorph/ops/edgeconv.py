@@ -2,82 +2,92 @@
 
 import jax
 import jax.numpy as jnp
-from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Float
 
 from jaxmorph.ops.segments import Edges, rows, segment_max, segment_sum, widened
 
-PerVertex = Float[Array, "n c"]
-PerEdge = Float[Array, "e c"]
-# A `jax.checkpoint` that saves this name repeats no per-edge product in the backward pass.
-WINNERS = "edge_conv_winners"
 
-
+@jax.custom_vjp
 def edge_conv(
-    centre: PerVertex,
-    neighbour: PerVertex,
-    shortcut: PerVertex,
+    x: Float[Array, "n d"],
+    weights: Float[Array, "d 4*c"],
+    bias: Float[Array, " 2*c"],
     kernel: Float[Array, "c c"],
     edges: Edges,
-) -> PerVertex:
-    """maxⱼ relu(centreᵢ + neighbourⱼ) · kernel + shortcutⱼ, over the neighbours j of each i.
+) -> Float[Array, "n c"]:
+    """maxⱼ relu(xᵢ A + xⱼ B + a) · kernel + xᵢ C + xⱼ D + b, over the neighbours j of each i.
 
-    A layer that is linear in (xᵢ, xⱼ − xᵢ) is a term in xᵢ plus a term in xⱼ. The caller
-    computes those terms once per vertex. The gradients gather over reversed edges where
-    autodiff would scatter.
+    `weights` is (A B C D) and `bias` is (a b). The last channel of x must hold ones: the bias
+    gradient is then a row of the weight gradient.
+
+    The backward pass keeps only x and the winning edges, since repeating the rest is faster
+    than storing it, and gathers over reversed edges where autodiff would scatter.
     """
-    return _pool(_hidden(centre, neighbour, edges) @ kernel, shortcut, edges)
+    return _forward(x, weights, bias, kernel, edges)[0]
 
 
-@jax.custom_vjp
-def _hidden(centre: PerVertex, neighbour: PerVertex, edges: Edges) -> PerEdge:
-    return jnp.maximum(rows(centre, edges.source) + rows(neighbour, edges.target), 0)
+def _dot(a: Array, b: Array, axes: tuple[int, int] = (1, 0)) -> Array:
+    """A CPU uses its bfloat16 instructions only for a float32 result; a GPU saves the bytes."""
+    wide = jnp.promote_types(a.dtype, jnp.float32) if jax.default_backend() == "cpu" else None
+    return jnp.tensordot(a, b, axes, preferred_element_type=wide)
 
 
-def _hidden_forward(centre: PerVertex, neighbour: PerVertex, edges: Edges) -> tuple[Array, tuple]:
-    return _hidden(centre, neighbour, edges), (centre, neighbour, edges)
+def _term(terms: Float[Array, "n k c"], index: int, vertices: Array) -> Array:
+    """terms[vertices, index] as one gather. XLA would copy a slice out first."""
+    return widened(rows(terms.reshape(-1, terms.shape[2]), terms.shape[1] * vertices + index))
 
 
-def _hidden_backward(saved: tuple, cotangent: PerEdge) -> tuple[Array, Array, None]:
-    centre, neighbour, edges = saved
+def _before_relu(terms: Array, bias: Array, tails: Array, heads: Array) -> Array:
+    return _term(terms, 0, tails) + _term(terms, 1, heads) + bias[: terms.shape[2]]
+
+
+def _hidden(terms: Array, bias: Array, edges: Edges, dtype: jnp.dtype) -> Float[Array, "e c"]:
+    return jnp.maximum(_before_relu(terms, bias, edges.source, edges.target), 0).astype(dtype)
+
+
+def _forward(
+    x: Array, weights: Array, bias: Array, kernel: Array, edges: Edges
+) -> tuple[Array, tuple]:
+    count, width = edges.vertex_count, len(kernel)
+    terms = _dot(x, weights).reshape(count, 4, width)
+    products = _dot(_hidden(terms, bias, edges, x.dtype), kernel)
+    best, winners = segment_max(
+        lambda part: products[part] + _term(terms, 3, edges.target[part]), edges
+    )
+    result = (best + terms[:, 2] + bias[width:]).astype(x.dtype)
+    return result, (x, weights, bias, kernel, winners, edges)
+
+
+def _backward(saved: tuple, cotangent: Float[Array, "n c"]) -> tuple:
+    x, weights, bias, kernel, winners, edges = saved
+    count, width = cotangent.shape
+    terms = _dot(x, weights[:, : 2 * width]).reshape(count, 2, width)
+
+    def on_messages(numbers: Array, tails: Array) -> Array:
+        won = rows(winners, tails) == numbers.astype(winners.dtype)[:, None]
+        return jnp.where(won, rows(cotangent, tails), 0)
+
+    on_products = on_messages(jnp.arange(len(edges.source)), edges.source)
+    on_hidden = _dot(on_products, kernel, (1, 1))
 
     def leaving(part: slice) -> Array:
-        active = rows(centre, edges.source[part]) + rows(neighbour, edges.target[part]) > 0
-        return jnp.where(active, cotangent[part], 0)
+        active = _before_relu(terms, bias, edges.sources(part), edges.target[part]) > 0
+        return jnp.where(active, on_hidden[part], 0)
 
     def arriving(part: slice) -> Array:
-        active = rows(centre, edges.target[part]) + rows(neighbour, edges.source[part]) > 0
-        return jnp.where(active, rows(cotangent, edges.reverse[part]), 0)
+        active = _before_relu(terms, bias, edges.target[part], edges.sources(part)) > 0
+        return jnp.where(active, rows(on_hidden, edges.reverse[part]), 0)
 
-    on_centre, on_neighbour = segment_sum(leaving, edges), segment_sum(arriving, edges)
-    return on_centre.astype(centre.dtype), on_neighbour.astype(neighbour.dtype), None
+    def won_here(part: slice) -> Array:
+        return on_messages(edges.reverse[part], edges.target[part])
 
-
-_hidden.defvjp(_hidden_forward, _hidden_backward)
-
-
-@jax.custom_vjp
-def _pool(products: PerEdge, shortcut: PerVertex, edges: Edges) -> PerVertex:
-    return _pool_forward(products, shortcut, edges)[0]
-
-
-def _pool_forward(products: PerEdge, shortcut: PerVertex, edges: Edges) -> tuple[Array, tuple]:
-    def messages(part: slice) -> Array:
-        return widened(products[part]) + widened(rows(shortcut, edges.target[part]))
-
-    best, winners = segment_max(messages, edges)
-    return best.astype(products.dtype), (checkpoint_name(winners, WINNERS), edges)
+    a, b, d = (segment_sum(f, edges).astype(x.dtype) for f in (leaving, arriving, won_here))
+    on_terms = jnp.concatenate([a, b, cotangent, d], axis=1)
+    on_x, on_weights = _dot(on_terms, weights, (1, 1)), _dot(x, on_terms, (0, 0))
+    on_bias = on_weights[-1].reshape(2, 2, width)[:, 0].ravel()
+    on_kernel = _dot(_hidden(terms, bias, edges, x.dtype), on_products, (0, 0))
+    gradients = (on_x, on_weights, on_bias, on_kernel)
+    return *(g.astype(a.dtype) for g, a in zip(gradients, saved[:4], strict=True)), None
 
 
-def _pool_backward(saved: tuple, cotangent: PerVertex) -> tuple[Array, Array, None]:
-    winners, edges = saved
-
-    def on_messages(numbers: Array, sources: Array) -> Array:
-        return jnp.where(rows(winners, sources) == numbers[:, None], rows(cotangent, sources), 0)
-
-    on_products = on_messages(jnp.arange(len(edges.source), dtype=winners.dtype), edges.source)
-    arriving = segment_sum(lambda part: on_messages(edges.reverse[part], edges.target[part]), edges)
-    return on_products, arriving.astype(cotangent.dtype), None
-
-
-_pool.defvjp(_pool_forward, _pool_backward)
+edge_conv.defvjp(_forward, _backward)

@@ -10,6 +10,18 @@ def matmul(a: Float[Array, "..."], b: Float[Array, "..."]) -> Float[Array, "..."
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
+def bulk_matmul(a: Float[Array, "..."], b: Float[Array, "..."]) -> Float[Array, "..."]:
+    """a @ b to about five digits, for large products that do not cancel.
+
+    A GPU with bfloat16 tensor cores takes three passes on them, which beats one in float32.
+    """
+    device = jax.local_devices()[0]
+    tensor_cores = "NVIDIA" in device.device_kind and float(device.compute_capability) >= 8
+    if tensor_cores and jnp.result_type(a, b) == jnp.float32:
+        return jnp.matmul(a, b, precision=jax.lax.DotAlgorithmPreset.BF16_BF16_F32_X3)
+    return matmul(a, b)
+
+
 def unit(vectors: Float[Array, "... d"]) -> Float[Array, "... d"]:
     """v / |v|, and 0 at 0, where the gradient of `norm` is NaN."""
     squared = jnp.sum(vectors * vectors, axis=-1, keepdims=True)

@@ -27,6 +27,10 @@ class Edges:
     mask: Bool[Array, " e"]
     vertex_count: int = struct.field(pytree_node=False)
 
+    def sources(self, part: slice) -> Int[Array, " k"]:
+        """source[part] inside a segment reduction, in a form whose gathers all slots share."""
+        return self.source[part] if part.stop is None else jnp.arange(self.vertex_count)
+
 
 def build_edges(faces: Int[np.ndarray, "f 3"], vertex_count: int) -> Edges:
     """Lay out the edges of triangles. Runs on the host."""
@@ -81,22 +85,31 @@ def segment_sum(values: EdgeValues, edges: Edges) -> Float[Array, "n c"]:
 def segment_max(values: EdgeValues, edges: Edges) -> tuple[Float[Array, "n c"], Int[Array, "n c"]]:
     """maxⱼ values(i → j) for each vertex i, in at least float32, and one edge that attains it."""
     dense, extra, owners = _slots(edges)
-    numbers = jnp.arange(len(edges.mask), dtype=jnp.int32)[:, None]
-    best, winner = widened(values(dense[0])), numbers[dense[0]]
+    count, size = edges.vertex_count, len(edges.mask)
+    # Arithmetic stands in for `where`, whose broadcast operands a scan would hoist and store.
+    floor = jnp.where(edges.mask, 0, -jnp.inf)[:, None]
+    best, offset = widened(values(dense[0])), jnp.int32(0)
     for part in dense[1:]:
-        candidate = jnp.where(edges.mask[part, None], widened(values(part)), -jnp.inf)
-        winner = jnp.where(candidate > best, numbers[part], winner)
+        candidate = widened(values(part)) + floor[part]
+        offset = jnp.maximum(offset, (candidate > best) * jnp.int32(part.start))
         best = jnp.maximum(best, candidate)
     further = widened(values(extra))
     best = best.at[owners].max(further, mode="drop")
     # Further edges have the highest numbers, so one that attains the maximum takes over.
-    claims = jnp.where(further == rows(best, owners), numbers[extra], 0)
-    return best, winner.at[owners].max(claims, mode="drop")
+    numbers = jnp.arange(size, dtype=jnp.int32)[:, None]
+    claims = (further == rows(best, owners)) * numbers[extra]
+    winners = (numbers[:count] + offset).at[owners].max(claims, mode="drop")
+    return best, winners.astype(jnp.uint16 if size <= 1 << 16 else jnp.int32)
+
+
+@jax.jit
+def edge_vectors(vertices: Float[Array, "n 3"], edges: Edges) -> Float[Array, "e 3"]:
+    """xⱼ − xᵢ for each edge i → j, and 0 on padding. The gradient gathers over reversed edges."""
+    return _edge_vectors(vertices, edges)
 
 
 @jax.custom_vjp
-def edge_vectors(vertices: Float[Array, "n 3"], edges: Edges) -> Float[Array, "e 3"]:
-    """xⱼ − xᵢ for each edge i → j, and 0 on padding. The gradient gathers over reversed edges."""
+def _edge_vectors(vertices: Array, edges: Edges) -> Array:
     return rows(vertices, edges.target) - rows(vertices, edges.source)
 
 
@@ -105,4 +118,4 @@ def _edge_vectors_backward(edges: Edges, cotangent: Array) -> tuple[Array, None]
     return segment_sum(net.__getitem__, edges).astype(cotangent.dtype), None
 
 
-edge_vectors.defvjp(lambda x, edges: (edge_vectors(x, edges), edges), _edge_vectors_backward)
+_edge_vectors.defvjp(lambda x, edges: (_edge_vectors(x, edges), edges), _edge_vectors_backward)

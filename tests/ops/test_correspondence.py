@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from jaxmorph.ops.correspondence import (
+    blend,
     geodesic_loss,
     registration_loss,
     similarities,
@@ -55,3 +56,12 @@ def test_geodesic_loss_and_all_its_gradients():
     loss, gradients = jax.jit(jax.value_and_grad(geodesic_loss, (0, 1, 2)))(*arguments, SOURCE_MASK)
     assert loss == pytest.approx(reference(*arguments), rel=1e-4)
     assert_gradients(reference, arguments, gradients)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_blending_is_a_matrix_product_on_every_device(monkeypatch, backend):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    both = jax.jit(lambda soft: (blend(soft, TARGET[:, :3]), blend(soft, SOURCE[:, :3], axis=0)))
+    forward, backward = both(COTANGENT)
+    np.testing.assert_allclose(forward, COTANGENT @ TARGET[:, :3], atol=1e-5)
+    np.testing.assert_allclose(backward, COTANGENT.T @ SOURCE[:, :3], atol=1e-5)

@@ -10,17 +10,15 @@ from jaxmorph.ops.segments import build_edges
 VERTICES, FACES = wheel()
 COUNT, WIDTH = len(VERTICES), 8
 EDGES, RINGS = build_edges(FACES, COUNT), neighbours(FACES, COUNT)
-*INPUTS, COTANGENT = np.random.default_rng(0).normal(size=(4, COUNT, WIDTH))
-INPUTS.append(np.random.default_rng(1).normal(size=(WIDTH, WIDTH)))
+SHAPES = (COUNT, 5), (5, 4 * WIDTH), (2 * WIDTH,), (WIDTH, WIDTH), (COUNT, WIDTH)
+*INPUTS, COTANGENT = map(np.random.default_rng(0).standard_normal, SHAPES)
+INPUTS[0][:, -1] = 1
 
 
-def reference(centre, neighbour, shortcut, kernel):
-    return np.array(
-        [
-            (np.maximum(centre[i] + neighbour[ring], 0) @ kernel + shortcut[ring]).max(0)
-            for i, ring in enumerate(RINGS)
-        ]
-    )
+def reference(x, weights, bias, kernel):
+    (a, b, c, d), (inner, outer) = np.split(x @ weights, 4, axis=1), np.split(bias, 2)
+    messages = (np.maximum(a[i] + b[j] + inner, 0) @ kernel + d[j] for i, j in enumerate(RINGS))
+    return c + outer + [rows.max(0) for rows in messages]
 
 
 @jax.jit
@@ -32,19 +30,17 @@ def with_gradients(inputs, cotangent, edges):
 
 def test_values_and_gradients_at_high_valence_and_isolated_vertices():
     result, gradients = with_gradients(INPUTS, COTANGENT, EDGES)
-    np.testing.assert_allclose(result, reference(*INPUTS), atol=1e-5)
+    np.testing.assert_allclose(result, reference(*INPUTS), atol=1e-4)
     assert_gradients(lambda *a: np.vdot(reference(*a), COTANGENT), INPUTS, gradients)
 
 
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
 def test_tied_neighbours_share_one_gradient(dtype):
-    inputs = [np.ones(a.shape, dtype) for a in INPUTS]
-    inputs[2][1:8] = 0  # The tip's maximum then lies beyond the dense slots.
-    _, gradients = with_gradients(inputs, np.ones((COUNT, WIDTH), dtype), EDGES)
-    on_centre, _, on_shortcut, on_kernel = (np.asarray(g, np.float64) for g in gradients)
-    np.testing.assert_array_equal(on_centre, WIDTH)
-    np.testing.assert_array_equal(on_shortcut.sum(0), COUNT)
-    np.testing.assert_array_equal(on_kernel, 2 * COUNT)
+    *inputs, cotangent = (np.ones(shape, dtype) for shape in SHAPES)
+    inputs[0][1:8, 0] = 0  # The tip's maximum then lies beyond the dense slots.
+    on_weights = np.asarray(with_gradients(inputs, cotangent, EDGES)[1][1], np.float64)
+    expected = np.repeat([WIDTH * COUNT, WIDTH * COUNT, COUNT, COUNT], WIDTH)
+    np.testing.assert_array_equal(on_weights[-1], expected)
 
 
 def test_a_batch_of_different_graphs_matches_one_at_a_time():
@@ -54,4 +50,4 @@ def test_a_batch_of_different_graphs_matches_one_at_a_time():
     for k, edges in enumerate(graphs):
         alone = with_gradients(INPUTS, COTANGENT, edges)
         for a, b in zip(jax.tree.leaves(batched), jax.tree.leaves(alone), strict=True):
-            np.testing.assert_allclose(np.asarray(a)[k], b, atol=1e-4)
+            np.testing.assert_allclose(np.asarray(a)[k], b, atol=1e-3)

@@ -63,3 +63,11 @@ def test_edge_vectors_and_their_gradient_match_the_incidence_matrix():
     vectors, gradient = both(VERTICES, cotangent)
     np.testing.assert_allclose(vectors, incidence @ VERTICES, atol=1e-6)
     np.testing.assert_allclose(gradient, incidence.T @ cotangent, atol=1e-5)
+
+
+def test_winners_beyond_sixteen_bits_keep_their_numbers():
+    edges = build_edges(wheel(12_000)[1], 12_001)
+    numbers = np.arange(len(edges.mask), dtype=np.float32)[:, None]
+    best, winners = jax.device_get(jax.jit(lambda v: segment_max(v.__getitem__, edges))(numbers))
+    assert best.max() > 1 << 16
+    np.testing.assert_array_equal(winners, best)
