@@ -9,21 +9,20 @@ from jaxmorph.geometry.repair import make_manifold
 
 
 def decimate(
-    vertices: Vertices, faces: Faces, count: int, *, uniform: bool = False
+    vertices: Vertices, faces: Faces, count: int
 ) -> tuple[Vertices, Faces, Int[np.ndarray, " k"]]:
     """About `count` vertices, and the input vertex that each descends from.
 
-    Collapses by quadric error, which keeps thin parts, or shortest edge first if `uniform`.
+    Collapses by quadric error, which keeps thin parts and the eigenfunctions that live on them.
     """
     if len(vertices) <= count:
         return vertices, faces, np.arange(len(vertices))
     vertices, faces, origin = make_manifold(vertices, faces)
-    collapse = igl.decimate if uniform else igl.qslim
     # libigl stops at a face count, and boundaries leave fewer than two faces a vertex.
     wanted = 2 * count - 4
     while len(vertices) > count:
         wanted = min(wanted, len(faces) - (len(vertices) - count))
-        coarse, coarse_faces, _, kept = collapse(
+        coarse, coarse_faces, _, kept = igl.qslim(
             np.asfortranarray(vertices, np.float64), np.asfortranarray(faces, np.int32), wanted
         )
         if not 0 < len(coarse) < len(vertices):

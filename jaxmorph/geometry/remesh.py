@@ -1,8 +1,12 @@
-"""More vertices for the same surface."""
+"""More vertices, or less noise, for the same surface."""
 
 import numpy as np
+from scipy import sparse
 
 from jaxmorph.geometry.mesh import Faces, Vertices, edge_keys, face_areas, unique_edges
+
+# A smoothing pass takes less of a clean mesh's area than this.
+_NOISY_LOSS = 0.015
 
 
 def _split(vertices: Vertices, faces: Faces, edges: np.ndarray) -> tuple[Vertices, Faces]:
@@ -51,3 +55,21 @@ def subdivide(vertices: Vertices, faces: Faces, count: int) -> tuple[Vertices, F
 def even_spacing(vertices: Vertices, faces: Faces, count: int) -> float:
     """The edge length of equilateral triangles that cover the surface with `count` vertices."""
     return float(np.sqrt(face_areas(vertices, faces).sum() / (count * np.sqrt(3) / 2)))
+
+
+def denoise(vertices: Vertices, faces: Faces) -> Vertices:
+    """Taubin passes for as long as they remove much area, as only noise lets them."""
+    low, high = unique_edges(faces, len(vertices)).T
+    links = sparse.csr_array((np.ones(2 * len(low)), (np.r_[low, high], np.r_[high, low])))
+    mean = links / links.sum(axis=1)[:, None]
+    for _ in range(10):
+        smoother = vertices
+        for step in (0.6, -0.62):
+            smoother = smoother + step * (mean @ smoother - smoother)
+        if (
+            face_areas(smoother, faces).sum()
+            > (1 - _NOISY_LOSS) * face_areas(vertices, faces).sum()
+        ):
+            break
+        vertices = smoother
+    return vertices

@@ -14,6 +14,12 @@ Labels = Int[np.ndarray, " n"]
 _SEAM_WIDTH = 2e-6
 # Parts with less of the area, such as eyes and buttons, follow the body instead of shaping it.
 _MAIN_PART_SHARE = 0.02
+# So do parts that mostly lie this near the largest one, such as clothes.
+_WORN_GAP = 0.02
+# A crack is a gap of under this share of the edges beside it.
+_CRACK_SHARE = 0.2
+# As a multiple of √area. The outline of a flat sheet is 3.5 or more.
+_LONGEST_HOLE = 1.5
 
 
 def _connect(pairs: Int[np.ndarray, "e 2"], count: int) -> Labels:
@@ -36,21 +42,53 @@ def _distinct(faces: Faces) -> Faces:
 
 
 def weld(vertices: Vertices, faces: Faces) -> tuple[Faces, Labels]:
-    """Close seams. Gives the new faces, and the vertex that stands for each vertex.
+    """Close seams and cracks. Gives the new faces, and the vertex that stands for each vertex.
 
-    Only boundary vertices merge, so closed surfaces that touch, such as lips, stay apart.
+    Only boundary vertices merge, so closed surfaces that touch, such as lips, stay apart. The
+    exception is a two-sided mesh, whose faces come twice.
     """
     n, faces = len(vertices), _distinct(faces)
+    order = np.lexsort(vertices.T)
+    fresh = np.diff(vertices[order], axis=0, prepend=np.inf).any(axis=1)
+    first = np.empty(n, np.int64)
+    first[order] = order[fresh][np.cumsum(fresh) - 1]
+    single = _distinct(first[faces])
+    if 0 < len(single) < 0.75 * len(faces):
+        faces, standing = weld(vertices, single)
+        return faces, standing[first]
     keys, uses = np.unique(edge_keys(faces, n), return_counts=True)
-    rim = np.unique(np.divmod(keys[uses == 1], n))
-    standing = np.arange(n)
+    ends = np.stack(np.divmod(keys[uses == 1], n))
+    rim, standing = np.unique(ends), np.arange(n)
     if not len(rim):
         return faces, standing
-    places, place = np.unique(vertices[rim], axis=0, return_inverse=True)
-    width = _SEAM_WIDTH * np.sqrt(face_areas(vertices, faces).sum())
-    group = _connect(KDTree(places).query_pairs(width, output_type="ndarray"), len(places))[place]
+    kept, place = np.unique(first[rim], return_inverse=True)
+    shortest = np.full(n, np.inf)
+    lengths = np.linalg.norm(np.subtract(*vertices[ends]), axis=1)
+    np.minimum.at(shortest, first[ends].ravel(), np.tile(lengths, 2))
+    floor = _SEAM_WIDTH * np.sqrt(face_areas(vertices, faces).sum())
+    widths = np.maximum(_CRACK_SHARE * shortest[kept], floor)
+    gaps, near = KDTree(vertices[kept]).query(vertices[kept], min(8, len(kept)))
+    rows, columns = np.nonzero(gaps <= np.minimum(widths[:, None], widths[near]))
+    group = _connect(np.c_[rows, near[rows, columns]], len(kept))[place]
     standing[rim] = rim[np.unique(group, return_index=True)[1]][group]
     return _distinct(standing[faces]), standing
+
+
+def fill_holes(vertices: Vertices, faces: Faces) -> tuple[Vertices, Faces]:
+    """Cap each small hole of a consistently wound mesh with a fan. New vertices come last."""
+    n = len(vertices)
+    _, side, uses = np.unique(edge_keys(faces, n).ravel(), return_inverse=True, return_counts=True)
+    rim = np.c_[np.roll(faces, -1, axis=1).ravel(), faces.ravel()][uses[side] == 1]
+    loop = _connect(rim, n)[rim[:, 0]]
+    lengths = np.linalg.norm(np.subtract(*vertices[rim.T]), axis=1)
+    small = np.bincount(loop, lengths)[loop] < _LONGEST_HOLE * np.sqrt(
+        face_areas(vertices, faces).sum()
+    )
+    rim, hole = rim[small], np.unique(loop[small], return_inverse=True)[1]
+    centres = np.stack(
+        [np.bincount(hole, axis) / np.bincount(hole) for axis in vertices[rim[:, 0]].T], 1
+    )
+    return np.r_[vertices, centres], np.r_[faces, np.c_[rim, n + hole]]
 
 
 def orient_outward(vertices: Vertices, faces: Faces) -> Faces:
@@ -85,7 +123,13 @@ def main_parts(vertices: Vertices, faces: Faces) -> Faces:
     """The faces of the parts that are large enough to be body rather than accessory."""
     part = components(faces, len(vertices))[faces[:, 0]]
     areas = np.bincount(part, face_areas(vertices, faces))
-    return faces[areas[part] >= min(_MAIN_PART_SHARE * areas.sum(), areas.max() / 4)]
+    main, body = areas >= min(_MAIN_PART_SHARE * areas.sum(), areas.max() / 4), areas.argmax()
+    for other in np.setdiff1d(np.flatnonzero(main), body):
+        corners = faces[part == other, 0]
+        probes = vertices[corners[:: len(corners) // 200 + 1]]
+        squared = igl.point_mesh_squared_distance(probes, vertices, faces[part == body])[0]
+        main[other] = np.quantile(squared, 0.8) > _WORN_GAP**2 * areas.sum()
+    return faces[main[part]]
 
 
 def bridge(vertices: Vertices, faces: Faces, spacing: float) -> Faces:

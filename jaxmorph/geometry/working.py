@@ -22,7 +22,7 @@ from jaxmorph.geometry.mesh import (
     vertex_areas,
     vertex_normals,
 )
-from jaxmorph.geometry.remesh import even_spacing, split_long_edges, subdivide
+from jaxmorph.geometry.remesh import denoise, even_spacing, split_long_edges, subdivide
 
 # Meshes between these sizes are used as they are.
 _FEWEST, _MOST = 2048, 6144
@@ -96,7 +96,9 @@ def _build(original: Vertices, original_faces: Faces) -> Arrays:
     welded, standing = repair.weld(points, original_faces)
     main = repair.orient_outward(points, repair.main_parts(points, welded))
     body, body_faces, used = drop_unused(points, main)
+    body, body_faces = repair.fill_holes(body, body_faces)
     vertices, faces, origin = _resize(body, body_faces)
+    vertices = denoise(vertices, faces)
     faces = repair.bridge(vertices, faces, even_spacing(vertices, faces, _TYPICAL))
     body_ties = _tie((body, body_faces), (vertices, faces), origin)
 
@@ -121,7 +123,7 @@ def _build(original: Vertices, original_faces: Faces) -> Arrays:
 
 def working_copy(vertices: Vertices, faces: Faces) -> WorkingCopy:
     """Repair and resize a mesh that has some area. The result is cached."""
-    built = cached("working1", [vertices, faces], lambda: _build(vertices, faces))
+    built = cached("working2", [vertices, faces], lambda: _build(vertices, faces))
     ties = SurfacePoints(built["tie_faces"], built["tie_weights"])
     frame = Frame(built["centre"], float(built["scale"]))
     return WorkingCopy(built["vertices"], built["faces"], ties, frame, built["parts"])
@@ -129,7 +131,7 @@ def working_copy(vertices: Vertices, faces: Faces) -> WorkingCopy:
 
 @dataclass(frozen=True, eq=False)
 class CoarseCopy(Proxy):
-    """An even, small mesh for the EdgeConv networks. `samples` are its vertices on the finer one."""
+    """A small mesh for the EdgeConv networks. `samples` are its vertices on the finer one."""
 
     samples: SurfacePoints
 
@@ -142,17 +144,17 @@ def coarse_copy(work: Proxy, count: int) -> CoarseCopy:
         cut, cut_faces, uncut = repair.make_manifold(*fine)
         # Cutting fins and bridges leaves scraps, which would use up the vertex count.
         cut, cut_faces, used = drop_unused(cut, repair.main_parts(cut, cut_faces))
-        vertices, faces, origin = decimate(cut, cut_faces, count, uniform=True)
+        vertices, faces, origin = decimate(cut, cut_faces, count)
         origin = uncut[used[origin]]
         samples = closest_points(vertices, origin, *fine)
-        # Midpoint collapses shrink limbs, so put the vertices back on the surface.
+        # On the surface exactly, so that sampled functions agree with the positions.
         vertices = samples.matrix(work.faces, len(work.vertices)) @ work.vertices
         faces = repair.bridge(vertices, faces, even_spacing(vertices, faces, count))
         ties = _tie(fine, (vertices, faces), samples.corners(work.faces))
         names = ("vertices", "faces", "tie_faces", "tie_weights", "faces_at", "weights_at")
         return dict(zip(names, (vertices, faces, *ties, *samples), strict=True))
 
-    built = cached(f"coarse1-{count}", [work.vertices, work.faces], compute)
+    built = cached(f"coarse2-{count}", [work.vertices, work.faces], compute)
     ties = SurfacePoints(built["tie_faces"], built["tie_weights"])
     samples = SurfacePoints(built["faces_at"], built["weights_at"])
     return CoarseCopy(built["vertices"], built["faces"], ties, samples)

@@ -25,13 +25,14 @@ def any_turn(key: PRNGKeyArray) -> Float[Array, "3 3"]:
 
 
 def with_turns(
-    loss: Callable[[MatchModel, Surface, Surface], Loss],
+    loss: Callable[[MatchModel, Surface, Surface, PRNGKeyArray], Loss],
     draw: Callable[[PRNGKeyArray], Float[Array, "3 3"]],
 ) -> Callable[[MatchModel, Surface, Surface, PRNGKeyArray], Loss]:
     """The loss after both shapes get the same random turn."""
 
     def turned_loss(model: MatchModel, x: Surface, y: Surface, key: PRNGKeyArray) -> Loss:
-        rotation = draw(key)
-        return loss(model, x.turned(rotation), y.turned(rotation))
+        turn_key, loss_key = jax.random.split(key)
+        rotation = draw(turn_key)
+        return loss(model, x.turned(rotation), y.turned(rotation), loss_key)
 
     return turned_loss

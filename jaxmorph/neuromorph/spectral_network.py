@@ -16,11 +16,12 @@ class DiffusionBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "n c"], spectrum: Spectrum) -> Float[Array, "n c"]:
         width, dtype = x.shape[1], x.dtype
-        log_times = self.param("log_times", lambda _: jnp.linspace(-9.0, -3.0, width))
+        # Stored as a tenth of the logarithm, so that Adam's small steps can move a time far.
+        times = jnp.exp(10 * self.param("times", lambda _: jnp.linspace(-0.8, -0.35, width)))
         real, imaginary = (
             self.param(name, _INIT, (width, width)) for name in ("real", "imaginary")
         )
-        decay = jnp.exp(-spectrum.values[:, None] * jnp.exp(log_times))
+        decay = jnp.exp(-spectrum.values[:, None] * times)
         coefficients = decay * (spectrum.dual.T @ x)
         # Mixing channels commutes with taking gradients, and is cheaper on coefficients.
         mixed = (coefficients, coefficients @ real, coefficients @ imaginary)

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float
 
 from jaxmorph.ops.linalg import matmul
 
-_SOLVER_ROUNDS = 40
+_SOLVER_ROUNDS = 32
+_RIDGE = 0.01
 
 
 @struct.dataclass
@@ -50,14 +51,15 @@ def resolvent_penalty(
 def fit_functional_map(
     given: Float[Array, "k c"], wanted: Float[Array, "k c"], penalty: Float[Array, "k k"]
 ) -> Float[Array, "k k"]:
-    """The C that minimises |C · given − wanted|² + Σ penaltyᵢⱼ Cᵢⱼ².
+    """The C that minimises |C · given − wanted|² + Σ (penaltyᵢⱼ + ridge) Cᵢⱼ².
 
     Each row of C has its own k × k system, and conjugate gradients solve them all with one
     matrix product a round. Batched Cholesky costs more, and two at once deadlock jaxlib 0.10.1
     on two cores.
     """
     gram = matmul(given, given.T)
-    penalty = penalty + 1e-6
+    # Untrained features have low rank. Without this ridge their gradients are mostly noise.
+    penalty = penalty + _RIDGE * jnp.trace(gram) / len(gram) + 1e-12
     diagonal = jax.lax.stop_gradient(jnp.diagonal(gram) + penalty)
 
     def solve(apply: Callable[[Array], Array], rows: Array) -> Array:

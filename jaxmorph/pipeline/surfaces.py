@@ -11,8 +11,9 @@ from jaxmorph.geometry.closest import SurfacePoints
 from jaxmorph.geometry.geodesics import geodesic_distances
 from jaxmorph.geometry.laplacian import eigenpairs, tangent_gradients
 from jaxmorph.geometry.mesh import Faces, Vertices, face_areas, vertex_areas, vertex_normals
-from jaxmorph.geometry.working import Proxy, WorkingCopy, working_copy
+from jaxmorph.geometry.working import Proxy, WorkingCopy, coarse_copy, working_copy
 from jaxmorph.io.shape import Shape
+from jaxmorph.neuromorph.config import MatchArchitecture
 from jaxmorph.neuromorph.surface import Surface
 from jaxmorph.ops.segments import build_edges
 from jaxmorph.ops.spectral import Spectrum
@@ -91,3 +92,14 @@ def with_geodesics(x: Surface, vertices: Vertices, faces: Faces) -> Surface:
         lambda: {"all": geodesic_distances(vertices, faces).astype(np.float32)},
     )["all"]
     return replace(x, geodesics=np.pad(distances, (0, len(x.vertices) - len(vertices))))  # type: ignore[arg-type]
+
+
+def coarse_surface(work: Proxy, config: MatchArchitecture, vertices: int | None = None) -> Surface:
+    """A working copy as the model trains on it: coarse, with all that its loss needs."""
+    coarse = coarse_copy(work, vertices or config.vertices)
+    x = surface_of(
+        coarse.vertices, coarse.faces, bucket(max(config.vertices, len(coarse.vertices)))
+    )
+    if config.encoder == "spectral":
+        return with_spectrum(x, work, config.eigenpairs, config.eigenpairs, coarse.samples)
+    return with_geodesics(x, coarse.vertices, coarse.faces)

@@ -1,7 +1,9 @@
 """The training task of the matching model."""
 
+import warnings
 from collections.abc import Sequence
-from functools import cache, partial
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -11,20 +13,15 @@ from jaxtyping import Int
 from jaxmorph.datasets.benchmarks import training_files
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.buckets import bucket
-from jaxmorph.geometry.working import WorkingCopy, coarse_copy
-from jaxmorph.io.read import load_shape
+from jaxmorph.geometry.working import WorkingCopy
+from jaxmorph.io.read import ShapeWarning, load_shape
 from jaxmorph.neuromorph.augment import any_turn, turn_about, with_turns
 from jaxmorph.neuromorph.config import MatchRecipe
 from jaxmorph.neuromorph.losses import interpolator_loss, neuromorph_loss, spectral_loss
 from jaxmorph.neuromorph.model import init_model
 from jaxmorph.neuromorph.surface import Surface
-from jaxmorph.pipeline.surfaces import (
-    require_mesh,
-    surface_of,
-    with_geodesics,
-    with_spectrum,
-    work_on,
-)
+from jaxmorph.pipeline.heading import agreeing_turns
+from jaxmorph.pipeline.surfaces import coarse_surface, require_mesh, work_on
 from jaxmorph.progress import track
 from jaxmorph.training.task import Examples, Phase, Task
 
@@ -51,6 +48,8 @@ def _groups(data: Path, files: list[Path], by_folder: bool) -> list[np.ndarray]:
 
 
 def _examples(data: Path, recipe: MatchRecipe) -> Examples:
+    # Working copies mend these defects, and a line for each file would bury the progress.
+    warnings.filterwarnings("ignore", category=ShapeWarning, module=__name__)
     files, config, redraws = training_files(data), recipe.model, recipe.redraws
     for file in track(files, "Checking the shapes"):
         require_mesh(load_shape(file))
@@ -59,30 +58,24 @@ def _examples(data: Path, recipe: MatchRecipe) -> Examples:
     def work(shape: int) -> WorkingCopy:
         return work_on(load_shape(files[shape]))
 
-    @cache
-    def turns() -> np.ndarray:
-        from jaxmorph.pipeline.heading import agreeing_turns
-
-        return agreeing_turns(work, len(files))
+    turns = agreeing_turns(work, len(files)) if config.encoder == "edge" else None
+    fewest = recipe.fewest_vertices or config.vertices * 3 // 4
 
     def load(index: int) -> Surface:
         shape, redraw = divmod(index, redraws)
-        fewest = recipe.fewest_vertices or config.vertices * 3 // 4
         # One size from each equal slice of the range, counted from the top.
         place = (redraw + np.random.default_rng(index).random() * (redraw > 0)) / redraws
-        fine = work(shape)
-        coarse = coarse_copy(fine, round(config.vertices - place * (config.vertices - fewest)))
-        if len(coarse.vertices) > size:
-            raise InputError(f"{files[shape]}: has too many holes to decimate to {size} vertices")
-        if config.encoder == "spectral":
-            x = surface_of(coarse.vertices, coarse.faces, size)
-            return with_spectrum(x, fine, config.eigenpairs, config.eigenpairs, coarse.samples)
-        x = surface_of(coarse.vertices @ turns()[shape].T, coarse.faces, size)
-        return with_geodesics(x, coarse.vertices, coarse.faces)
+        vertices = round(config.vertices - place * (config.vertices - fewest))
+        x = coarse_surface(work(shape), config, vertices)
+        if len(x.vertices) > bucket(config.vertices):
+            raise InputError(
+                f"{files[shape]}: has too many holes to decimate to {vertices} vertices"
+            )
+        if turns is None:
+            return x
+        turn = turns[shape].T.astype(np.float32)
+        return replace(x, vertices=x.vertices @ turn, normals=x.normals @ turn)
 
-    size = bucket(config.vertices)
-    if config.encoder == "edge":
-        turns()
     draw = partial(_draw_pairs, groups, redraws)
     return Examples(len(files) * redraws, load, draw, lambda index: str(files[index // redraws]))
 
@@ -105,7 +98,16 @@ def _paper_phases(recipe: MatchRecipe, examples: Examples, on_cpu: bool) -> tupl
     for index, (steps, share) in enumerate(zip(recipe.time_steps, recipe.time_shares, strict=True)):
         loss = with_turns(partial(neuromorph_loss, time_steps=steps, geodesic=index == 0), turn)
         phases.append(
-            Phase("both", share, examples, loss, 2 if on_cpu else 16, 1e-3, recipe.optimiser)
+            Phase(
+                "both",
+                share,
+                examples,
+                loss,
+                2 if on_cpu else 16,
+                1e-3,
+                recipe.optimiser,
+                in_turn=on_cpu,
+            )
         )
     return tuple(phases)
 

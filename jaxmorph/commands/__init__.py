@@ -1,0 +1,1 @@
+"""One call for each command: files in, files out."""

@@ -1,0 +1,41 @@
+"""Process-wide settings that suit a command. The library itself never changes any."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import sys
+from pathlib import Path
+
+from jaxmorph.geometry.cache import cache_folder
+
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def _processor() -> str:
+    """Compiled programs are specific to the instruction set, and home folders get shared."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    flags = next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    return hashlib.sha256((platform.machine() + flags).encode()).hexdigest()[:12]
+
+
+def tune_process() -> None:
+    """Call before importing JAX. Whatever the user has set in the environment stays."""
+    defaults = {
+        "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / f"compiled-{_processor()}"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        # XLA logs a false alarm about processor features for each program that it reads back.
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        "XLA_FLAGS": "--xla_gpu_enable_triton_gemm=false",
+    }
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from unmapping XLA's scratch memory after each step, only to fault it in again."""
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1), (_M_TRIM_THRESHOLD, 2**31 - 1)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -1,0 +1,150 @@
+"""The spectral encoder's map between two working copies, before refinement."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxmorph.geometry.buckets import bucket, pad
+from jaxmorph.geometry.geodesics import geodesic_distances
+from jaxmorph.geometry.working import Proxy
+from jaxmorph.neuromorph.functions import spectral_readout
+from jaxmorph.neuromorph.model import MatchModel, features
+from jaxmorph.neuromorph.surface import Surface
+from jaxmorph.ops.linalg import unit
+from jaxmorph.ops.nearest import nearest_indices
+from jaxmorph.pipeline.config import MatchOptions
+from jaxmorph.pipeline.landmarks import Landmarks
+from jaxmorph.pipeline.surfaces import (
+    READOUT_EIGENPAIRS,
+    coarse_surface,
+    surface_of,
+    with_spectrum,
+)
+from jaxmorph.progress import stage
+
+Map = Int[np.ndarray, " n"]
+P = dict(poor=0.05, readout=0.05)
+
+
+class Guess(NamedTuple):
+    """Maps both ways. `doubt` is how far a vertex lands from itself after a round trip."""
+
+    forward: Map
+    backward: Map
+    doubt: float
+    mirrored: bool = False
+
+
+def round_trip(source: Proxy, forward: Map, backward: Map) -> Float[np.ndarray, " n"]:
+    """How far each source vertex lands from itself, going there and back."""
+    return np.linalg.norm(source.vertices[backward[forward]] - source.vertices, axis=1)
+
+
+@jax.jit
+def _features(model: MatchModel, x: Surface) -> Float[Array, "n c"]:
+    return unit(features(model, x))
+
+
+_nearest, _readout = jax.jit(nearest_indices), jax.jit(spectral_readout)
+
+
+def _reflected(x: Surface) -> Surface:
+    """To the encoder, a mirror image differs only in the handedness of its gradients."""
+    spectrum = x.require_spectrum()
+    return replace(x, spectrum=replace(spectrum, gradients=spectrum.gradients[::-1]))
+
+
+def _landmark_features(work: Proxy, places: Map, size: int) -> Float[np.ndarray, "size k"]:
+    """Distances tell which side of the body a vertex is on, and bumps hold the spot itself."""
+    distances = geodesic_distances(work.vertices, work.faces, places).T
+    parts = [distances * np.sqrt(4 / len(places)), np.exp(-((distances / 0.04) ** 2))]
+    return pad(np.hstack(parts).astype(np.float32), size)
+
+
+class _Pair:
+    def __init__(self, model: MatchModel, source: Proxy, target: Proxy) -> None:
+        self.sides = source, target
+        # One size for both halves the number of programs to compile.
+        self.size = bucket(max(len(side.vertices) for side in self.sides))
+        self.x, self.y = jax.device_put(
+            [
+                with_spectrum(
+                    surface_of(side.vertices, side.faces, self.size),
+                    side,
+                    READOUT_EIGENPAIRS,
+                    model.config.eigenpairs,
+                )
+                for side in self.sides
+            ]
+        )
+
+    def _guess(self, forward: Array, backward: Array, mirrored: bool) -> Guess:
+        source, target = self.sides
+        there, back = (
+            np.asarray(forward)[: len(source.areas)],
+            np.asarray(backward)[: len(target.areas)],
+        )
+        trips = (
+            round_trip(source, there, back) @ source.areas,
+            round_trip(target, back, there) @ target.areas,
+        )
+        return Guess(there, back, float(np.mean(trips)), mirrored)
+
+    def match(
+        self, model: MatchModel, mirrored: bool = False, landmarks: Landmarks | None = None
+    ) -> Guess:
+        x, y = self.x, _reflected(self.y) if mirrored else self.y
+        both = [_features(model, x), _features(model, y)]
+        if landmarks is not None and len(landmarks):
+            both = [
+                np.hstack([learned, _landmark_features(side, places, self.size)])
+                for learned, side, places in zip(both, self.sides, landmarks.T, strict=True)
+            ]
+        forward, backward = _nearest(both[0], both[1], y.mask), _nearest(both[1], both[0], x.mask)
+        return self._guess(forward, backward, mirrored)
+
+    def read_out(self, guess: Guess) -> Guess:
+        forward, backward = (pad(m.astype(np.int32), self.size) for m in guess[:2])
+        maps = _readout(self.x, self.y, forward), _readout(self.y, self.x, backward)
+        return self._guess(*maps, guess.mirrored)
+
+    def miss(self, guess: Guess, landmarks: Landmarks) -> float:
+        places = self.sides[1].vertices
+        return float(
+            np.linalg.norm(
+                places[guess.forward[landmarks[:, 0]]] - places[landmarks[:, 1]], axis=1
+            ).mean()
+        )
+
+
+def spectral_guess(
+    model: MatchModel, source: Proxy, target: Proxy, landmarks: Landmarks, options: MatchOptions
+) -> Guess:
+    """Match by features, fitting the model to the pair if it does not suit them."""
+    with stage("Computing eigenpairs"):
+        pair = _Pair(model, source, target)
+    with stage("Matching (compiled on first use)"):
+        best = pair.match(model)
+        if len(landmarks):
+            mirrored = pair.match(model, mirrored=True)
+            flip = pair.miss(mirrored, landmarks) < pair.miss(best, landmarks) / 2 - 0.02
+            best = pair.match(model, flip, landmarks)
+        elif best.doubt > P["poor"]:
+            mirrored = pair.match(model, mirrored=True)
+            best = mirrored if mirrored.doubt < best.doubt / 2 else best
+    if options.fit == "always" or (options.fit == "auto" and best.doubt > P["poor"]):
+        from jaxmorph.pipeline.fitting import fit_to_pair
+
+        with stage("Fitting the model to this pair (compiled on first use)"):
+            x, y = (coarse_surface(side, model.config) for side in pair.sides)
+            tuned = fit_to_pair(
+                model, x, _reflected(y) if best.mirrored else y, steps=options.fit_steps
+            )
+            fitted = pair.match(tuned, best.mirrored, landmarks)
+        if options.fit == "always" or fitted.doubt < best.doubt:
+            best = fitted
+    smoothed = pair.read_out(best)
+    return smoothed if smoothed.doubt < best.doubt else best

@@ -1,0 +1,54 @@
+"""Carry results from a proxy back to the vertices that it stands in for."""
+
+import igl
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+
+from jaxmorph.geometry.closest import SurfacePoints
+from jaxmorph.geometry.mesh import Faces, Vertices, face_areas
+from jaxmorph.geometry.working import Proxy, WorkingCopy
+
+# In units of √area, about a body's height.
+_SMALL_PART, _HUG = 0.12, 0.05
+
+
+class Follower:
+    """Moves points with a proxy: each keeps its offset, turned as the surface under it turns."""
+
+    def __init__(self, proxy: Proxy, points: Vertices) -> None:
+        self._rest, self._blend = proxy.vertices, proxy.lifting
+        if isinstance(proxy, WorkingCopy):
+            self._blend = _anchor_loose_parts(proxy, points)
+        self._offsets = points - self._blend @ proxy.vertices
+
+    def follow(self, deformed: Vertices, rotations: Float[np.ndarray, "n 3 3"]) -> Vertices:
+        turns = (self._blend @ rotations.reshape(-1, 9)).reshape(-1, 3, 3)
+        return self._blend @ deformed + np.einsum("nij,nj->ni", turns, self._offsets)
+
+
+def _anchor_loose_parts(work: WorkingCopy, points: Vertices) -> sparse.csr_array:
+    """Tie all of a loose part to the spot where it comes closest, so that it moves rigidly.
+
+    A large part that hugs the body, such as a shirt, keeps its own ties and bends with it.
+    """
+    loose = np.flatnonzero(work.parts >= 0)
+    gaps = np.linalg.norm(points[loose] - work.lifting[loose] @ work.vertices, axis=1)
+    loose, gaps = loose[np.argsort(gaps, kind="stable")], np.sort(gaps)
+    _, closest, part = np.unique(work.parts[loose], return_index=True, return_inverse=True)
+    reach = np.linalg.norm(points[loose] - points[loose[closest[part]]], axis=1)
+    large, aloof = (np.bincount(part, far)[part] > 0 for far in (reach > _SMALL_PART, gaps > _HUG))
+    anchors = np.arange(len(points))
+    anchors[loose] = np.where(large & ~aloof, loose, loose[closest[part]])
+    return work.lifting[anchors]
+
+
+def locate(points: Vertices, vertices: Vertices, faces: Faces) -> tuple[SurfacePoints, np.ndarray]:
+    """The place on a mesh, and the vertex, for points that lie on it or very near."""
+    usable = np.flatnonzero(face_areas(vertices, faces) > 0)
+    _, found, places = igl.point_mesh_squared_distance(points, vertices, faces[usable])
+    found = usable[found]
+    spokes = vertices[faces[found]] - places[:, None]
+    areas = np.linalg.norm(np.cross(np.roll(spokes, 1, 1), np.roll(spokes, -1, 1)), axis=2) + 1e-300
+    corner = np.einsum("nkd,nkd->nk", spokes, spokes).argmin(axis=1)
+    return SurfacePoints(found, areas / areas.sum(1, keepdims=True)), faces[found, corner]
