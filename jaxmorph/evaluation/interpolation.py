@@ -25,7 +25,7 @@ LARGE_MOTION = 0.15
 DISTORTION_CAP = 100.0
 PATHS = ("jaxmorph", "straight line", "ARAP")
 ENDS = ("first frame", "last frame")
-DISTORTIONS, DISTANCES = np.linspace(2, 2.5, 101), np.linspace(0, 10, 101)
+DISTORTIONS, DISTANCES = np.linspace(2, 2.2, 101), np.linspace(0, 10, 101)
 _HEADINGS = {
     "distortion": "distortion - 2",
     "stretch": "middle stretch",
