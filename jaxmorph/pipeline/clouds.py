@@ -19,7 +19,7 @@ from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape
 
 Points = Float[np.ndarray, "n 3"]
-MOST_EXAMINED = 10_000
+MOST_EXAMINED = 8192
 NEIGHBOURS = 12
 
 

@@ -16,7 +16,7 @@ from jaxmorph.pipeline.polish import NODES, Lattice
 from jaxmorph.pipeline.rigid_start import HALF_TURNS, Turn, principal_axes, promising_turns
 from jaxmorph.pipeline.warp import Affine, Warp, affine, transform
 
-# A misfit below this, in spacings of the points, ends the search.
+# A distance below this, in spacings of the points, ends the search.
 GOOD_FIT = 0.72
 # The networks bridge about 50 degrees, so 0 and this, both ways, nearly cover the circle.
 FACING_AWAY = np.radians(130)
@@ -24,12 +24,17 @@ FACING_AWAY = np.radians(130)
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """`start` lays the template over the reference, and `view` turns both for the networks."""
+    """`start` lays the template over the reference, and `view` turns both for the networks.
+
+    `misfit` is `distance` times the disagreement of the normals. The networks can pull a cloud
+    close to the reference from a wrong start, but only by crumpling it.
+    """
 
     start: Affine
     view: Turn
     warp: Warp
     moved: Points
+    distance: float
     misfit: float
 
 
@@ -56,12 +61,21 @@ class Search:
             padded_cloud(transform(before, nodes), NODES),
         )
         moved = np.asarray(moved, float)[: len(nodes)] @ view
-        return Attempt(start, view, Warp(before, bend, affine(view.T)), moved, self.misfit(moved))
+        warp = Warp(before, bend, affine(view.T))
+        distance, nearest = self._distance(moved)
+        rotations = self.lattice.rotations(moved, np.ones(len(self.lattice.edges)))
+        normals = np.einsum("nij,nj->ni", rotations, self.lattice.nodes.normals)
+        agreement = np.abs(np.einsum("ni,ni->n", normals, self.reference.normals[nearest])).mean()
+        return Attempt(start, view, warp, moved, distance, distance * (1.03 - agreement))
 
-    def misfit(self, moved: Points) -> float:
-        """Mean nearest distance, both ways. Adding stretch to it chose worse starts."""
-        ahead = self.reference.tree.query(moved)[0]
-        return ahead.mean() + KDTree(moved).query(self.reference.points[:NODES])[0].mean()
+    def _distance(self, moved: Points) -> tuple[float, np.ndarray]:
+        """Mean nearest distance, summed over both ways, and each node's nearest point."""
+        ahead, nearest = self.reference.tree.query(moved)
+        back, _ = KDTree(moved).query(self.reference.points[: len(moved)])
+        return ahead.mean() + back.mean(), nearest
+
+    def _rigid_distance(self, start: Affine) -> float:
+        return self._distance(transform(start, self.template.points[:256]))[0]
 
     def best_start(self, model: RegistrationModel, as_given: Affine) -> tuple[Affine, Turn]:
         """Change one thing at a time, judged by the first network alone."""
@@ -69,12 +83,17 @@ class Search:
         placed, *others = _placements(as_given)
         best = self.attempt(quick, placed, np.eye(3))
 
-        def improve(starts: Iterable[tuple[Affine, Turn]], margin: float = 0.97) -> bool:
+        def improve(starts: Iterable[tuple[Affine, Turn]], margin: float = 0.85) -> bool:
             """Shapes often fit in several ways, so a change must win by a margin."""
             nonlocal best
-            if best.misfit < GOOD_FIT * (self.reference.spacing + self.lattice.nodes.spacing):
+            if best.distance < GOOD_FIT * (self.reference.spacing + self.lattice.nodes.spacing):
                 return False
-            attempts = [self.attempt(quick, *start) for start in starts]
+            hopeless = 1.8 * self._rigid_distance(best.start)
+            attempts = [
+                self.attempt(quick, start, view)
+                for start, view in starts
+                if self._rigid_distance(start) < hopeless
+            ]
             winner = min(attempts, key=lambda attempt: attempt.misfit, default=best)
             if won := winner.misfit < margin * best.misfit:
                 best = winner
@@ -83,14 +102,14 @@ class Search:
         improve((other, np.eye(3)) for other in others)
         turn = np.eye(3)
         turns = promising_turns(self.template, self.reference)
-        if improve(((affine(turn), turn.T) for turn in turns), margin=0.85):
+        if improve(((affine(turn), turn.T) for turn in turns), margin=0.7):
             turn = best.view.T
             improve([(best.start, np.eye(3))])
 
         # The networks know shapes best when they stand along Y and face along Z.
         standing = principal_axes(self.template.points) @ turn.T
         lying = abs(standing[1] @ best.view[1]) < 0.8
-        if lying and improve(((best.start, flip @ standing) for flip in HALF_TURNS[:2]), 0.9):
+        if lying and improve(((best.start, flip @ standing) for flip in HALF_TURNS[:2]), 0.8):
             improve([(best.start, _yaw(np.pi) @ best.view)])
 
         # Either cloud may face away. Rigid fits cannot tell, because limbs mislead them.
