@@ -142,7 +142,7 @@ def register_files(
     weights: PathLike | Model | None = None,
     options: RegisterOptions = RegisterOptions(),
 ) -> Registration:
-    """`register_shapes`, written to a shape file, an .npz or an .html. `warp` saves the warp too."""
+    """`register_shapes`, written to a shape file, an .npz or an .html. `warp` saves the warp."""
     inputs = _inputs(template, reference, weights)
     path = check_output(output, inputs, (*SHAPE_SUFFIXES, ".html"))
     if warp is not None and check_output(warp, inputs, (".npz",)).resolve() == path.resolve():

@@ -3,6 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from jaxmorph.errors import InputError
+
+
+def _require(settings: object, name: str, holds: bool, what: str) -> None:
+    if not holds:
+        raise InputError(f"{name} must be {what}, not {getattr(settings, name)!r}")
+
 
 @dataclass(frozen=True)
 class MatchArchitecture:
@@ -31,6 +38,16 @@ class MatchArchitecture:
     vertices: int = 1024
     precision: Literal["float32", "bfloat16"] = "float32"
 
+    def __post_init__(self) -> None:
+        _require(self, "encoder", self.encoder in ("spectral", "edge"), "spectral or edge")
+        _require(
+            self, "precision", self.precision in ("float32", "bfloat16"), "float32 or bfloat16"
+        )
+        for name in ("width", "blocks", "diffusion_blocks", "features", "sharpness"):
+            _require(self, name, getattr(self, name) > 0, "above 0")
+        _require(self, "eigenpairs", 4 <= self.eigenpairs <= 500, "from 4 to 500")
+        _require(self, "vertices", 32 <= self.vertices <= 6144, "from 32 to 6144")
+
 
 @dataclass(frozen=True)
 class MatchRecipe:
@@ -38,6 +55,7 @@ class MatchRecipe:
 
     Args:
         model: The networks.
+        start: Begin from the bundled weights, where the networks are the same, or at random.
         optimiser: Adam, or Muon on the matrices with Adam on the rest.
         map_size: Eigenpairs in the functional maps of the spectral loss.
         smoothness: Weight of the mapped coordinates' Dirichlet energy in the spectral loss.
@@ -53,10 +71,11 @@ class MatchRecipe:
     """
 
     model: MatchArchitecture = field(default_factory=MatchArchitecture)
+    start: Literal["bundled", "random"] = "bundled"
     optimiser: Literal["adam", "muon"] = "adam"
     map_size: int = 120
     smoothness: float = 0.0
-    interpolator_share: float = 0.2
+    interpolator_share: float = 0.1
     fewest_vertices: int | None = None
     redraws: int = 4
     turn_degrees: float = 30.0
@@ -64,3 +83,13 @@ class MatchRecipe:
     time_steps: tuple[int, ...] = (1, 2, 4, 8)
     time_shares: tuple[float, ...] = (0.5, 0.25, 0.125, 0.125)
     pair_within_folders: bool = False
+
+    def __post_init__(self) -> None:
+        most, fewest = self.model.vertices, self.fewest_vertices
+        _require(self, "fewest_vertices", fewest is None or 32 <= fewest <= most, f"32 to {most}")
+        _require(self, "interpolator_share", 0 <= self.interpolator_share <= 1, "from 0 to 1")
+        _require(self, "redraws", self.redraws > 0, "above 0")
+        _require(self, "map_size", self.map_size > 1, "above 1")
+        _require(self, "time_steps", min(self.time_steps, default=0) > 0, "numbers above 0")
+        matching = len(self.time_shares) == len(self.time_steps) and min(self.time_shares) > 0
+        _require(self, "time_shares", matching, "one positive share for each of time_steps")

@@ -24,7 +24,7 @@ class MatchOptions:
 
     refine: Literal["align", "shells", "both", "none"] = "align"
     fit: Literal["auto", "always", "never"] = "auto"
-    fit_steps: int = 30
+    fit_steps: int = 24
     polish: bool = True
     placement: Literal["auto", "keep", "align"] = "auto"
 

@@ -26,7 +26,8 @@ from jaxmorph.pipeline.surfaces import (
 from jaxmorph.progress import stage
 
 Map = Int[np.ndarray, " n"]
-P = dict(poor=0.05, readout=0.05)
+# Round trips, in units of √area. Pairs that the weights suit score about 0.005.
+_WORTH_FITTING, INCONSISTENT = 0.012, 0.06
 
 
 class Guess(NamedTuple):
@@ -132,10 +133,10 @@ def spectral_guess(
             mirrored = pair.match(model, mirrored=True)
             flip = pair.miss(mirrored, landmarks) < pair.miss(best, landmarks) / 2 - 0.02
             best = pair.match(model, flip, landmarks)
-        elif best.doubt > P["poor"]:
+        elif best.doubt > _WORTH_FITTING:
             mirrored = pair.match(model, mirrored=True)
             best = mirrored if mirrored.doubt < best.doubt / 2 else best
-    if options.fit == "always" or (options.fit == "auto" and best.doubt > P["poor"]):
+    if options.fit == "always" or (options.fit == "auto" and best.doubt > _WORTH_FITTING):
         from jaxmorph.pipeline.fitting import fit_to_pair
 
         with stage("Fitting the model to this pair (compiled on first use)"):

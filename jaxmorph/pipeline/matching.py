@@ -18,7 +18,7 @@ from jaxmorph.pipeline.align import Alignment, align
 from jaxmorph.pipeline.bending import Bender
 from jaxmorph.pipeline.config import MatchOptions
 from jaxmorph.pipeline.edge_guess import edge_guess
-from jaxmorph.pipeline.guess import Map, round_trip, spectral_guess
+from jaxmorph.pipeline.guess import INCONSISTENT, Map, round_trip, spectral_guess
 from jaxmorph.pipeline.heading import SAME_HEADING, turn_between
 from jaxmorph.pipeline.landmarks import Landmarks, as_landmarks
 from jaxmorph.pipeline.lifting import Follower, locate
@@ -178,6 +178,10 @@ def solve(
         turn, shift = _placement(ours, theirs, refined.bent, options.placement)
         bent, placed, there = (p @ turn.T + shift for p in (refined.bent, theirs.vertices, there))
         report = report_on(ours.vertices, bent, placed, ours.faces)
+    if guess.doubt > INCONSISTENT:
+        report = replace(
+            report, problems=(*report.problems, "the two directions of the map disagree")
+        )
     confidence = np.exp(-round_trip(ours, *guess[:2]) / 0.05)
     match = ShapeMatch(
         forward,

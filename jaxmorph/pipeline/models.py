@@ -53,6 +53,9 @@ def load_model(weights: PathLike = "neuromorph") -> Model:
         settings = architecture(**config)
     except (KeyError, TypeError) as error:
         raise InputError(f"{weights}: holds a model unknown to this jaxmorph ({error})") from error
+    expected = jax.eval_shape(lambda: init_model(settings)).params
+    if jax.tree.map(np.shape, params) != jax.tree.map(lambda array: array.shape, expected):
+        raise InputError(f"{weights}: is damaged: its arrays do not fit its architecture")
     params = jax.tree.map(lambda array: array.astype(np.float32), params)
     return model_class(jax.device_put(params), settings)
 

@@ -26,7 +26,11 @@ from jaxmorph.progress import stage
 
 # 12 GB of float64 coordinates.
 _MOST_POSITIONS = 500_000_000
-P = dict(end=10.0, end_rounds=8, rounds=6, power=2, net=True, hold=1e-3)
+# The end shape is stiffer than the alignment: it takes the target's pose and keeps its own build.
+_END_STIFFNESS, _END_ROUNDS = 5.0, 8
+_POLISH_ROUNDS = 6
+# ARAP leaves a frame's position free. This slight pull holds it where the network put it.
+_HOLD = 1e-3
 
 _displace = jax.jit(displace)
 
@@ -67,15 +71,12 @@ def _learned_path(
 def _polished(solved: Solved, path: np.ndarray, end: Vertices, times: np.ndarray) -> np.ndarray:
     """Pin a path to `end`, and make each frame as rigid as it can be against both ends."""
     bender = solved.bender
-    hold = P["hold"] * bender.pull
+    hold = _HOLD * bender.pull
     step = bender.solver(1, hold)
     path = path + times[:, None, None] * (end - path[-1])
     for frame, t in zip(path[:-1], times[:-1], strict=True):
-        share = t ** P["power"]
-        for _ in range(P["rounds"]):
-            frame -= step(
-                (1 - share) * bender.gradient(frame) + share * bender.gradient(frame, end)
-            )
+        for _ in range(_POLISH_ROUNDS):
+            frame -= step((1 - t) * bender.gradient(frame) + t * bender.gradient(frame, end))
     return path
 
 
@@ -102,12 +103,8 @@ def interpolate_shapes(
     with stage("Interpolating (compiled on first use)"):
         end = solved.bent
         if options.polish:
-            end = solved.bender.settle(end, P["end"], solved.bender.pull, P["end_rounds"])
-        path = (
-            _learned_path(model, solved, end, times)
-            if P["net"]
-            else work.vertices + times[:, None, None] * (end - work.vertices)
-        )
+            end = solved.bender.settle(end, _END_STIFFNESS, solved.bender.pull, _END_ROUNDS)
+        path = _learned_path(model, solved, end, times)
         if options.polish:
             path = _polished(solved, path, end, times)
     with stage("Moving every vertex"):

@@ -30,7 +30,8 @@ class Report:
 
     def __str__(self) -> str:
         lines = [
-            f"distance to target  {self.distance_before:.2%} -> {self.distance_after:.2%} of its size",
+            f"distance to target  {self.distance_before:.2%} -> {self.distance_after:.2%}"
+            " of its size",
             f"coverage            {self.coverage:.1%}",
             f"stretch             {self.stretch:.1%}",
             f"mirrored            {'yes' if self.mirrored else 'no'}",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Int, PRNGKeyArray
 
 from jaxmorph.datasets.benchmarks import training_files
 from jaxmorph.errors import InputError
@@ -18,9 +18,10 @@ from jaxmorph.io.read import ShapeWarning, load_shape
 from jaxmorph.neuromorph.augment import any_turn, turn_about, with_turns
 from jaxmorph.neuromorph.config import MatchRecipe
 from jaxmorph.neuromorph.losses import interpolator_loss, neuromorph_loss, spectral_loss
-from jaxmorph.neuromorph.model import init_model
+from jaxmorph.neuromorph.model import MatchModel, init_model
 from jaxmorph.neuromorph.surface import Surface
 from jaxmorph.pipeline.heading import agreeing_turns
+from jaxmorph.pipeline.models import resolve_model
 from jaxmorph.pipeline.surfaces import coarse_surface, require_mesh, work_on
 from jaxmorph.progress import track
 from jaxmorph.training.task import Examples, Phase, Task
@@ -112,10 +113,20 @@ def _paper_phases(recipe: MatchRecipe, examples: Examples, on_cpu: bool) -> tupl
     return tuple(phases)
 
 
+def _first_model(recipe: MatchRecipe, key: PRNGKeyArray) -> MatchModel:
+    """Starting from the bundled weights is quicker, and avoids learning a species back to front."""
+    if recipe.start == "bundled":
+        bundled, wanted = resolve_model(None, MatchModel), recipe.model
+        free = {name: getattr(wanted, name) for name in ("sharpness", "vertices", "precision")}
+        if replace(bundled.config, **free) == wanted:
+            return MatchModel(jax.device_get(bundled.params), wanted)
+    return init_model(key, recipe.model)
+
+
 def build_task(data: Path, recipe: MatchRecipe) -> Task:
     """Unsupervised training on the meshes in `data`, with batches that suit the hardware."""
     on_cpu, examples = jax.default_backend() == "cpu", _examples(data, recipe)
-    init = partial(init_model, config=recipe.model)
+    init = partial(_first_model, recipe)
     if recipe.model.encoder == "spectral":
-        return Task(init, _spectral_phases(recipe, examples, on_cpu), 4000 if on_cpu else 8000)
+        return Task(init, _spectral_phases(recipe, examples, on_cpu), 2000 if on_cpu else 4000)
     return Task(init, _paper_phases(recipe, examples, on_cpu), 4000 if on_cpu else 40_000)
