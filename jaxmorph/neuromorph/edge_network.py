@@ -50,8 +50,8 @@ def _stack(blocks: list[Weights], padding: int, dtype: str) -> Weights:
     count, width = stacked["kernel"].shape[:2]
     gains = np.ones((count, 1, 2 * width), np.float32)
     gains[1:, :, width:] = 0.5
-    terms = (stacked["centre"] - stacked["difference"], stacked["difference"])
-    terms = jnp.stack([(gains * w).reshape(count, -1, 2, width) for w in terms], axis=3)
+    parts = (stacked["centre"] - stacked["difference"], stacked["difference"])
+    terms = jnp.stack([(gains * w).reshape(count, -1, 2, width) for w in parts], axis=3)
     terms = jnp.pad(terms.reshape(count, -1, 4 * width), ((0, 0), (0, padding), (0, 0)))
     return {
         "terms": terms.astype(dtype),
@@ -85,6 +85,7 @@ class EdgeNetwork(nn.Module):
         self, raw: Float[Array, "n c"], mask: Bool[Array, " n"], edges: Edges
     ) -> Float[Array, "n outputs"]:
         count, channels = raw.shape
+        # There is always some padding, as `edge_conv` needs a last channel of ones.
         padding = _ALIGNMENT - channels % _ALIGNMENT
         raw = jnp.pad(raw.astype(self.dtype), ((0, 0), (0, padding)), constant_values=1)
         floor = jnp.where(mask, 0, -jnp.inf)[:, None]

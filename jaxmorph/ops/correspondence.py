@@ -39,14 +39,24 @@ def _softmax_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tu
     return soft, soft * (tangents[0] - jnp.sum(soft * tangents[0], axis, keepdims=True))
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
 def blend(
     soft: Float[Array, "n m"], points: Float[Array, "_ 3"], axis: int = 1
 ) -> Float[Array, "_ 3"]:
-    """Π Y, for points that lie along `axis`. On an accelerator, three sums beat so thin a product."""
-    if jax.default_backend() == "cpu":
-        return matmul(soft, points) if axis == 1 else matmul(points.T, soft).T
-    sums = [jnp.sum(soft * jnp.expand_dims(points[:, k], 1 - axis), axis) for k in range(3)]
-    return jnp.stack(sums, axis=1)
+    """Π Y, for points that lie along `axis`."""
+    return _product(soft, points, axis)
+
+
+def _product(soft: Array, points: Array, axis: int) -> Array:
+    return matmul(soft, points) if axis == 1 else matmul(points.T, soft).T
+
+
+@blend.defjvp
+def _blend_jvp(axis: int, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """Written as three sums, the gradient in Π fuses into the softmax's and is never stored."""
+    (soft, points), (d_soft, d_points) = primals, tangents
+    sums = [jnp.sum(d_soft * jnp.expand_dims(points[:, k], 1 - axis), axis) for k in range(3)]
+    return blend(soft, points, axis), jnp.stack(sums, axis=1) + _product(soft, d_points, axis)
 
 
 def registration_loss(

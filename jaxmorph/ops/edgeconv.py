@@ -81,8 +81,8 @@ def _backward(saved: tuple, cotangent: Float[Array, "n c"]) -> tuple:
     def won_here(part: slice) -> Array:
         return on_messages(edges.reverse[part], edges.target[part])
 
-    a, b, d = (segment_sum(f, edges).astype(x.dtype) for f in (leaving, arriving, won_here))
-    on_terms = jnp.concatenate([a, b, cotangent, d], axis=1)
+    a, b, d = (segment_sum(f, edges) for f in (leaving, arriving, won_here))
+    on_terms = jnp.concatenate([a, b, widened(cotangent), d], axis=1).astype(x.dtype)
     on_x, on_weights = _dot(on_terms, weights, (1, 1)), _dot(x, on_terms, (0, 0))
     on_bias = on_weights[-1].reshape(2, 2, width)[:, 0].ravel()
     on_kernel = _dot(_hidden(terms, bias, edges, x.dtype), on_products, (0, 0))

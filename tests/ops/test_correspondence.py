@@ -58,10 +58,12 @@ def test_geodesic_loss_and_all_its_gradients():
     assert_gradients(reference, arguments, gradients)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "gpu"])
-def test_blending_is_a_matrix_product_on_every_device(monkeypatch, backend):
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    both = jax.jit(lambda soft: (blend(soft, TARGET[:, :3]), blend(soft, SOURCE[:, :3], axis=0)))
-    forward, backward = both(COTANGENT)
-    np.testing.assert_allclose(forward, COTANGENT @ TARGET[:, :3], atol=1e-5)
-    np.testing.assert_allclose(backward, COTANGENT.T @ SOURCE[:, :3], atol=1e-5)
+@pytest.mark.parametrize("axis, points", [(1, TARGET[:, :3]), (0, SOURCE[:, :3])])
+def test_blending_is_a_matrix_product_either_way(axis, points):
+    def reference(soft, points):
+        return np.sum(np.sin(np.tensordot(soft, points, (axis, 0))))
+
+    total = jax.value_and_grad(lambda *a: jax.numpy.sin(blend(*a, axis=axis)).sum(), (0, 1))
+    value, gradients = jax.jit(total)(COTANGENT, points)
+    assert value == pytest.approx(reference(COTANGENT, points), abs=1e-4)
+    assert_gradients(reference, [COTANGENT, points], gradients)
