@@ -16,6 +16,9 @@ from jaxmorph.pipeline.heading import if_needed, turn_onto
 from jaxmorph.pipeline.surfaces import coarse_surface
 from jaxmorph.progress import stage
 
+# A mean squared change of distance, in units of area, that only a good map reaches.
+_LOW_DISTORTION = 0.002
+
 _soft_goals = jax.jit(soft_goals)
 
 
@@ -29,6 +32,8 @@ def _distortion(model: MatchModel, x: Surface, y: Surface, turn: Float[Array, "3
 
 def best_heading(model: MatchModel, x: Surface, y: Surface) -> Float[np.ndarray, "3 3"]:
     """The quarter turns that bring an agreeing pair nearest to the heading seen in training."""
+    if _distortion(model, x, y, np.eye(3, dtype=np.float32)) < _LOW_DISTORTION:
+        return np.eye(3, dtype=np.float32)
     turns = Rotation.create_group("O")
     matrices = turns.as_matrix().astype(np.float32)
     distortions = np.array([_distortion(model, x, y, turn) for turn in matrices])

@@ -126,7 +126,8 @@ def _refine(
     if method in ("align", "both"):
         with stage("Aligning in space"):
             return align(bender, ours, theirs, *maps, pins)
-    return Alignment(theirs.vertices[maps[0]], theirs.vertices[maps[0]], ours.vertices[maps[1]])
+    mapped = theirs.vertices[maps[0]]
+    return Alignment(bender.settle(mapped, 0.5, bender.pull, 4), mapped, ours.vertices[maps[1]])
 
 
 def solve(

@@ -12,17 +12,18 @@ from jaxmorph.ops.nearest import nearest_indices
 from jaxmorph.pipeline.guess import Map
 from jaxmorph.pipeline.surfaces import spectrum_of
 
-_LEVELS = np.unique(np.geomspace(6, 500, 40).round().astype(int))
+# The paper starts at 6, from no map at all. So coarse a start throws a good first map away.
+_LEVELS = np.geomspace(24, 500, 20).round().astype(int)
 _NORMAL_SHARE, _SPECTRAL_SHARE = 0.04, 0.25
 # Vertices rematched at each level: enough to fit that level's coefficients.
-_SAMPLES_PER_EIGENPAIR = 8
+_SAMPLES_PER_EIGENPAIR = 4
 
 _nearest = jax.jit(nearest_indices)
 
 
 def _match(queries: Float[np.ndarray, "n d"], points: Float[np.ndarray, "m d"]) -> Map:
     """Nearest neighbours, padded so that all levels share a few compiled programs."""
-    width, size = (128 if queries.shape[1] <= 128 else 512), bucket(len(points))
+    width, size = max(64, 1 << (queries.shape[1] - 1).bit_length()), bucket(len(points))
 
     def padded(array: np.ndarray, rows: int) -> np.ndarray:
         return np.pad(
@@ -52,7 +53,7 @@ def smooth_shells(source: Proxy, target: Proxy, forward: Map, backward: Map) -> 
     The source's shell plus a displacement in the same k eigenfunctions is any shape in their
     span, so one least-squares fit gives both the deformed shell and the functional map.
     """
-    ours, theirs = (spectrum_of(side, _LEVELS[-1]) for side in (source, target))
+    ours, theirs = (spectrum_of(side, int(_LEVELS[-1])) for side in (source, target))
     coefficients = theirs["vectors"].T @ (theirs["mass"][:, None] * target.vertices).astype(
         np.float32
     )

@@ -104,7 +104,7 @@ def _paper_phases(recipe: MatchRecipe, examples: Examples, on_cpu: bool) -> tupl
                 share,
                 examples,
                 loss,
-                2 if on_cpu else 16,
+                4 if on_cpu else 32,
                 1e-3,
                 recipe.optimiser,
                 in_turn=on_cpu,
