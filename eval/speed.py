@@ -39,6 +39,11 @@ class Worker:
             "TORCHINDUCTOR_CACHE_DIR": str(self.log.with_suffix("")),
             "TORCHINDUCTOR_COMPILE_THREADS": "4" if row and row.training else "1",
         }
+        if job.get("on_cpu"):  # As `jaxmorph train` has it, for both sides: freed memory is kept.
+            environment |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
+            environment["MALLOC_TRIM_THRESHOLD_"] = str(2**31 - 1)
+        if not (row and row.flat_out):  # As the CLI sets it.
+            environment["XLA_FLAGS"] = "--xla_gpu_enable_triton_gemm=false"
         if job["side"] == "peer":
             environment["JAX_PLATFORMS"] = "cpu"
         with self.log.open("w") as log:
@@ -162,12 +167,13 @@ def run(rows: list[Row], options: argparse.Namespace, scratch: Path, workers: Ex
     patience, limit, budget = (900, 900, 2.0) if on_cpu else (135, 30, 0.25)
     patience = patience if options.compile_seconds is None else options.compile_seconds
     report: dict[str, Any] = {"rows": {}}
-    for wave in [[row] for row in rows] if on_cpu else [rows]:
+    for wave in [[row] for row in rows if not row.flat_out] if on_cpu else [rows]:
         until = time.time() + patience
         jobs = {} if "machine" in report else {("machine", None): start("machine")}
         for row in wave:
-            jobs["ours", row] = start("ours", row, precisions=options.precisions)
-            if with_peer:
+            precisions = options.precisions[-1:] if row.flat_out else options.precisions
+            jobs["ours", row] = start("ours", row, precisions=precisions, on_cpu=on_cpu)
+            if with_peer and not row.flat_out:
                 jobs["peer", row] = start("peer", row, on_cpu=on_cpu, compile_until=until)
         latest = max(until, time.time() + 60) + limit
         results = {key: worker.answer(latest) for key, worker in jobs.items()}

@@ -21,6 +21,12 @@ class Row:
     time_steps: int = 1
     stage: str | None = None
     grid: int = 64
+    accelerator_batch: int | None = None
+
+    @property
+    def flat_out(self) -> bool:
+        """Throughput at any cost in compile time. Only on an accelerator, and without the peer."""
+        return self.accelerator_batch is not None
 
     @property
     def geodesic(self) -> bool:
@@ -30,7 +36,7 @@ class Row:
     def batch(self, on_cpu: bool) -> int:
         if on_cpu or not self.training:
             return 1
-        return 16 if self.method == "neuromorph" else 32
+        return self.accelerator_batch or (16 if self.method == "neuromorph" else 32)
 
 
 ROWS = [
@@ -38,6 +44,7 @@ ROWS = [
         Row(f"neuromorph-{work}-{size}-T{steps}", "neuromorph", work == "train", size, steps)
         for work, size, steps in product(("train", "infer"), (1024, 2000), (1, 8))
     ),
+    Row("neuromorph-batch256", "neuromorph", True, 1024, 1, accelerator_batch=256),
     Row("dispvox-train-displacement", "dispvox", True, 4096, stage="displacement"),
     Row("dispvox-train-refinement", "dispvox", True, 4096, stage="refinement"),
     Row("dispvox-infer", "dispvox", False, 4096),

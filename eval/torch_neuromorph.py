@@ -95,17 +95,29 @@ class EdgeNetwork(nn.Module):
         return self.head(x.float())
 
 
+def nearest_rotations(m: Tensor) -> Tensor:
+    """Horn's quaternion, by squaring his 4 × 4 matrix. `torch.linalg.svd` is far slower on a GPU."""
+    m = m / (m.square().sum((1, 2), keepdim=True).sqrt() + 1e-30)
+    trace = m.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
+    spin = (m - m.mT)[:, [2, 0, 1], [1, 2, 0]][:, None]
+    identity = torch.eye(3, device=m.device)
+    top = torch.cat([trace + 1, spin], 2)
+    power = torch.cat([top, torch.cat([spin.mT, m + m.mT + (1 - trace) * identity], 2)], 1)
+    for _ in range(10):
+        power = (power[:, :, None] * power[:, None]).sum(-1)
+        power = power / power.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
+    # That leaves q qᵀ, in which the rotation is linear.
+    scalar, axis, outer = power[:, :1, :1], power[:, :1, 1:], power[:, 1:, 1:]
+    cross = torch.linalg.cross(identity[None], axis)
+    return (2 * scalar - 1) * identity + 2 * (outer + cross)
+
+
 def arap_energy(rest: Tensor, deformed: Tensor, edges: Tensor) -> Tensor:
     before, after = (x[edges[0]] - x[edges[1]] for x in (rest, deformed))
     with torch.no_grad():
         products = after[:, :, None] * before[:, None]
-        u, _, vh = torch.linalg.svd(
-            rest.new_zeros(len(rest), 3, 3).index_add(0, edges[1], products)
-        )
-        # The third singular vectors come from the first two, so that none is a reflection.
-        u1, u2, v1, v2 = u[..., 0], u[..., 1], vh[:, 0], vh[:, 1]
-        pairs = (u1, v1), (u2, v2), (torch.linalg.cross(u1, u2), torch.linalg.cross(v1, v2))
-        rotations = sum(a[:, :, None] * b[:, None] for a, b in pairs)
+        sums = rest.new_zeros(len(rest), 3, 3).index_add(0, edges[1], products)
+        rotations = nearest_rotations(sums)
     return 0.5 * ((rotations[edges[1]] * before[:, None]).sum(-1) - after).square().sum()
 
 

@@ -68,7 +68,8 @@ class WorkingCopy(Proxy):
 def _tie(
     fine: tuple[Vertices, Faces], coarse: tuple[Vertices, Faces], origin: np.ndarray
 ) -> SurfacePoints:
-    starts = nearest_seeds(*fine, origin)
+    nothing_removed = np.array_equal(origin, np.arange(len(fine[0])))
+    starts = origin.copy() if nothing_removed else nearest_seeds(*fine, origin)
     lost = starts < 0
     starts[lost] = KDTree(coarse[0]).query(fine[0][lost])[1]
     return closest_points(fine[0], starts, *coarse)

@@ -65,8 +65,9 @@ class MatchRecipe:
         redraws: Remeshed copies of each shape.
         turn_degrees: The largest random turn about the up axis.
         up_axis: That axis.
+        geodesic_share: The paper's model's share of first steps on the geodesic loss alone.
         time_steps: T in each phase of the schedule.
-        time_shares: Each phase's share of the schedule. The first has the geodesic loss.
+        time_shares: Each phase's share of the remaining steps. The first has the geodesic loss.
         pair_within_folders: Pair only shapes of one folder, for collections of unlike kinds.
     """
 
@@ -80,6 +81,7 @@ class MatchRecipe:
     redraws: int = 4
     turn_degrees: float = 30.0
     up_axis: Literal["x", "y", "z"] = "y"
+    geodesic_share: float = 0.2
     time_steps: tuple[int, ...] = (1, 2, 4, 8)
     time_shares: tuple[float, ...] = (0.5, 0.25, 0.125, 0.125)
     pair_within_folders: bool = False
@@ -88,6 +90,7 @@ class MatchRecipe:
         most, fewest = self.model.vertices, self.fewest_vertices
         _require(self, "fewest_vertices", fewest is None or 32 <= fewest <= most, f"32 to {most}")
         _require(self, "interpolator_share", 0 <= self.interpolator_share <= 1, "from 0 to 1")
+        _require(self, "geodesic_share", 0 <= self.geodesic_share < 1, "from 0 to under 1")
         _require(self, "redraws", self.redraws > 0, "above 0")
         _require(self, "map_size", self.map_size > 1, "above 1")
         _require(self, "time_steps", min(self.time_steps, default=0) > 0, "numbers above 0")

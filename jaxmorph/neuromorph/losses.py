@@ -49,6 +49,23 @@ def _path(
     return frames[-1], {"registration": registration, "arap": _ARAP_WEIGHT * arap}
 
 
+def _distortion(soft: Float[Array, "n m"], x: Surface, y: Surface) -> Terms:
+    distortion = geodesic_loss(soft, x.require_geodesics(), y.require_geodesics(), x.mask)
+    return {"geodesic": _GEODESIC_WEIGHT * distortion}
+
+
+def distortion_loss(
+    model: MatchModel, x: Surface, y: Surface, key: PRNGKeyArray | None = None
+) -> Loss:
+    """The paper's geodesic term alone, to start on.
+
+    While the interpolator cannot yet move a limb, the other terms reward matching that limb to
+    whatever lies near it, and a short run never recovers.
+    """
+    scores = similarities(features(model, x), features(model, y), model.config.sharpness)
+    return _total(_distortion(soft_correspondence(scores, y.mask), x, y))
+
+
 def neuromorph_loss(
     model: MatchModel,
     x: Surface,
@@ -70,8 +87,7 @@ def neuromorph_loss(
         pulled_back, y.vertices, y.mask
     )
     if geodesic:
-        distortion = geodesic_loss(soft, x.require_geodesics(), y.require_geodesics(), x.mask)
-        terms["geodesic"] = _GEODESIC_WEIGHT * distortion
+        terms |= _distortion(soft, x, y)
     return _total(terms)
 
 

@@ -17,7 +17,7 @@ from jaxmorph.pipeline.surfaces import coarse_surface
 from jaxmorph.progress import stage
 
 # A mean squared change of distance, in units of area, that only a good map reaches.
-_LOW_DISTORTION = 0.002
+_LOW_DISTORTION = 0.006
 
 _soft_goals = jax.jit(soft_goals)
 

@@ -20,6 +20,7 @@ from jaxmorph.pipeline.landmarks import Landmarks
 from jaxmorph.pipeline.surfaces import (
     READOUT_EIGENPAIRS,
     coarse_surface,
+    on_both,
     surface_of,
     with_spectrum,
 )
@@ -70,17 +71,12 @@ class _Pair:
         self.sides = source, target
         # One size for both halves the number of programs to compile.
         self.size = bucket(max(len(side.vertices) for side in self.sides))
-        self.x, self.y = jax.device_put(
-            [
-                with_spectrum(
-                    surface_of(side.vertices, side.faces, self.size),
-                    side,
-                    READOUT_EIGENPAIRS,
-                    model.config.eigenpairs,
-                )
-                for side in self.sides
-            ]
-        )
+
+        def surface(side: Proxy) -> Surface:
+            x = surface_of(side.vertices, side.faces, self.size)
+            return with_spectrum(x, side, READOUT_EIGENPAIRS, model.config.eigenpairs)
+
+        self.x, self.y = jax.device_put(on_both(surface, source, target))
 
     def _guess(self, forward: Array, backward: Array, mirrored: bool) -> Guess:
         source, target = self.sides

@@ -25,7 +25,7 @@ from jaxmorph.pipeline.lifting import Follower, locate
 from jaxmorph.pipeline.models import Model, resolve_model
 from jaxmorph.pipeline.report import Report, report_on
 from jaxmorph.pipeline.shells import smooth_shells
-from jaxmorph.pipeline.surfaces import require_mesh, work_on
+from jaxmorph.pipeline.surfaces import on_both, require_mesh, work_on
 from jaxmorph.progress import stage
 
 _MIRROR = np.array([-1.0, 1.0, 1.0])
@@ -145,7 +145,7 @@ def solve(
     if model.config.encoder == "edge" and (len(given) or options.fit == "always"):
         raise InputError("landmarks and fit=always need weights with the spectral encoder")
     with stage("Preparing the meshes"):
-        ours, theirs = work_on(source), work_on(target)
+        ours, theirs = on_both(work_on, source, target)
     here, there = ours.frame.normalise(source.vertices), theirs.frame.normalise(target.vertices)
     pins = np.stack(
         [w.ties.corners(w.faces)[k] for w, k in zip((ours, theirs), given.T, strict=True)], 1

@@ -56,9 +56,7 @@ def prepare(
         points, faces, samples = coarse.vertices, coarse.faces, coarse.samples
     x = surface_of(points, faces, size)
     if config.encoder == "spectral":
-        # Projecting onto k eigenvectors needs several times k samples.
-        count = min(READOUT_EIGENPAIRS, len(x.vertices) // 4)
-        x = with_spectrum(x, work, count, config.eigenpairs, samples)
+        x = with_spectrum(x, work, READOUT_EIGENPAIRS, config.eigenpairs, samples)
     if geodesics:
         x = with_geodesics(x, points, faces)
     centre, scale = (jax.numpy.asarray(part, "float32") for part in work.frame)

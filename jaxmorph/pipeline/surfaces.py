@@ -1,8 +1,13 @@
 """Turn host meshes into the `Surface` that the pure functions take."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
+from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.buckets import bucket, pad
@@ -17,6 +22,10 @@ from jaxmorph.neuromorph.config import MatchArchitecture
 from jaxmorph.neuromorph.surface import Surface
 from jaxmorph.ops.segments import build_edges
 from jaxmorph.ops.spectral import Spectrum
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+_blas = cache(ThreadpoolController)
 
 READOUT_EIGENPAIRS = 200
 # An n × n float32 matrix of this size takes 1 GB.
@@ -38,6 +47,12 @@ def require_mesh(shape: Shape) -> None:
 def work_on(shape: Shape) -> WorkingCopy:
     require_mesh(shape)
     return working_copy(shape.vertices, shape.faces)
+
+
+def on_both(function: Callable[[Given], Made], first: Given, second: Given) -> list[Made]:
+    """Prepare two shapes at once. A thread each beats BLAS's own threads on matrices this small."""
+    with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(2) as pool:
+        return list(pool.map(function, (first, second)))
 
 
 def _padded(array: np.ndarray, size: int) -> np.ndarray:
@@ -70,6 +85,8 @@ def with_spectrum(
     dual = mass[:, None] * vectors
     if samples is not None:
         vectors = samples.matrix(work.faces, len(mass)) @ vectors
+        # Projecting onto an eigenvector takes several samples, so small meshes drop the highest.
+        vectors[:, max(gradient_count, len(vectors) // 4) :] = 0
         gradients = gradients[:, samples.corners(work.faces)]
         # Sampled eigenvectors are not orthonormal, so project by weighted least squares.
         dual = np.asarray(x.mass)[: len(vectors), None] * vectors

@@ -17,14 +17,19 @@ from jaxmorph.geometry.working import WorkingCopy
 from jaxmorph.io.read import ShapeWarning, load_shape
 from jaxmorph.neuromorph.augment import any_turn, turn_about, with_turns
 from jaxmorph.neuromorph.config import MatchRecipe
-from jaxmorph.neuromorph.losses import interpolator_loss, neuromorph_loss, spectral_loss
+from jaxmorph.neuromorph.losses import (
+    distortion_loss,
+    interpolator_loss,
+    neuromorph_loss,
+    spectral_loss,
+)
 from jaxmorph.neuromorph.model import MatchModel, init_model
 from jaxmorph.neuromorph.surface import Surface
 from jaxmorph.pipeline.heading import agreeing_turns
 from jaxmorph.pipeline.models import resolve_model
 from jaxmorph.pipeline.surfaces import coarse_surface, require_mesh, work_on
 from jaxmorph.progress import track
-from jaxmorph.training.task import Examples, Phase, Task
+from jaxmorph.training.task import Examples, PairLoss, Phase, Task
 
 
 def _draw_pairs(
@@ -95,22 +100,18 @@ def _spectral_phases(recipe: MatchRecipe, examples: Examples, on_cpu: bool) -> t
 
 def _paper_phases(recipe: MatchRecipe, examples: Examples, on_cpu: bool) -> tuple[Phase, ...]:
     turn = partial(turn_about, axis="xyz".index(recipe.up_axis), degrees=recipe.turn_degrees)
-    phases = []
+    rest = (1 - recipe.geodesic_share) / sum(recipe.time_shares)
+    schedule: list[tuple[float, PairLoss]] = [(recipe.geodesic_share, distortion_loss)]
     for index, (steps, share) in enumerate(zip(recipe.time_steps, recipe.time_shares, strict=True)):
-        loss = with_turns(partial(neuromorph_loss, time_steps=steps, geodesic=index == 0), turn)
-        phases.append(
-            Phase(
-                "both",
-                share,
-                examples,
-                loss,
-                4 if on_cpu else 32,
-                1e-3,
-                recipe.optimiser,
-                in_turn=on_cpu,
-            )
+        schedule.append(
+            (rest * share, partial(neuromorph_loss, time_steps=steps, geodesic=index == 0))
         )
-    return tuple(phases)
+    settings = 2 if on_cpu else 32, 1e-3, recipe.optimiser
+    return tuple(
+        Phase("both", share, examples, with_turns(loss, turn), *settings, in_turn=on_cpu)
+        for share, loss in schedule
+        if share
+    )
 
 
 def _first_model(recipe: MatchRecipe, key: PRNGKeyArray) -> MatchModel:

@@ -57,7 +57,7 @@ def tiny(data, kind, precision="float32"):
 @cache
 def task_and_model(data, kind, precision="float32"):
     # Finding the shapes' headings is slow, and changes nothing that is lowered.
-    with mock.patch("jaxmorph.pipeline.heading.agreeing_turns", return_value=[np.eye(3)] * 3):
+    with mock.patch("jaxmorph.training.matching.agreeing_turns", return_value=[np.eye(3)] * 3):
         task = build_task(tiny(data, kind, precision))
     return task, jax.eval_shape(task.init, jax.random.key(0))
 
