@@ -70,6 +70,7 @@ def _bulk(cloud: Cloud) -> Bool[Array, " n"]:
     return near & (density >= 0.04 * jnp.mean(density, where=near))
 
 
+@jax.jit
 def _bounds(cloud: Cloud) -> Float[Array, "2 3"]:
     bulk = _bulk(cloud)[:, None]
     low = jnp.min(cloud.points, axis=0, where=bulk, initial=jnp.inf)

@@ -36,9 +36,13 @@ class RegistrationModel:
 
     def field(self, stage: Stage, grids: Volume) -> Float[Array, "q q q 3"]:
         """One network's displacements, in units of the cube's side."""
-        return jnp.asarray(
-            _network(self.config, stage).apply({"params": self.params[stage]}, grids)
-        )
+        return _apply(_network(self.config, stage), self.params[stage], grids)
+
+
+# Jitted so that programs which share a network trace it once.
+@partial(jax.jit, static_argnums=0)
+def _apply(network: VoxelNetwork, params: dict[str, Any], grids: Volume) -> Any:
+    return network.apply({"params": params}, grids)
 
 
 def _param_shapes(config: RegistrationArchitecture, stage: Stage) -> Any:

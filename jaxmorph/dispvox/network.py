@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
@@ -41,6 +42,7 @@ def _convolve_slices(volume: Volume, kernel: Array) -> Array:
     return jax.lax.conv_general_dilated(stacked, flat, (1, 1), "SAME", dimension_numbers=layout)
 
 
+@jax.jit
 def convolve(volume: Volume, kernel: Float[Array, "3 3 3 channels out"]) -> Array:
     """3x3x3 cross-correlation with zero padding."""
     return jax.lax.platform_dependent(
@@ -48,6 +50,7 @@ def convolve(volume: Volume, kernel: Float[Array, "3 3 3 channels out"]) -> Arra
     )
 
 
+@jax.jit
 def _normalise(volume: Volume) -> Volume:
     """Unit mean square over each voxel's channels."""
     power = jnp.mean(jnp.square(volume.astype(jnp.float32)), axis=-1, keepdims=True)
@@ -65,9 +68,7 @@ class Block(nn.Module):
         branch = _normalise(volume)
         for index in range(self.depth):
             # Stored as a matrix, so that optimisers which treat matrices specially see one.
-            kernel = self.param(
-                f"kernel{index}", nn.initializers.lecun_normal(), (27 * width, width)
-            )
+            kernel = self.param(f"kernel{index}", nn.initializers.zeros, (27 * width, width))
             bias = self.param(f"bias{index}", nn.initializers.zeros, (width,))
             kernel = kernel.astype(volume.dtype).reshape(3, 3, 3, width, width)
             branch = convolve(branch, kernel) + bias.astype(volume.dtype)
@@ -77,7 +78,11 @@ class Block(nn.Module):
 
 
 class VoxelNetwork(nn.Module):
-    """Q^3 input channels to a Q^3 field of displacements, in units of the cube's side."""
+    """Q^3 input channels to a Q^3 field of displacements, in units of the cube's side.
+
+    `init_model` draws the weights. Flax traces every initialiser on every call, so here they
+    are zeros, which cost least.
+    """
 
     widths: Sequence[int]
     dtype: DTypeLike = jnp.float32
@@ -85,7 +90,9 @@ class VoxelNetwork(nn.Module):
     @nn.compact
     def __call__(self, grids: Volume) -> Float[Array, "q q q 3"]:
         def linear(name: str, width: int, volume: Volume) -> Volume:
-            return nn.Dense(width, dtype=self.dtype, name=name)(volume)
+            return nn.Dense(width, dtype=self.dtype, kernel_init=nn.initializers.zeros, name=name)(
+                volume
+            )
 
         volume, skips = grids.astype(self.dtype), []
         # The finest level costs the most, so its blocks have one convolution.
@@ -94,8 +101,8 @@ class VoxelNetwork(nn.Module):
             volume = linear(f"down{level}", width, fold(volume))
             if level > 0:
                 # Convolutions cannot tell where they are; the inner levels are told.
-                axis = jnp.linspace(-1, 1, len(volume), dtype=self.dtype)
-                places = jnp.stack(jnp.meshgrid(axis, axis, axis, indexing="ij"), axis=-1)
+                axis = np.linspace(-1, 1, len(volume), dtype=np.float32)
+                places = jnp.asarray(np.stack(np.meshgrid(axis, axis, axis, indexing="ij"), -1))
                 volume += linear(f"place{level}", width, places)
             volume = Block(depths[level], name=f"encode{level}")(volume)
             skips.append(volume)

@@ -81,6 +81,29 @@ def estimate_refinement(
     return model.field("refinement", 4 * grids)
 
 
+def first_stage(model: RegistrationModel, template: Cloud, reference: Cloud) -> VoxelWarp:
+    cube = cube_around(template, reference)
+    start, end = into_cube(cube, template, reference)
+    field = estimate_displacement(model, start, occupancy(end, model.grid))
+    return VoxelWarp(cube, field, jnp.zeros((0, *field.shape)), model.config.lookup)
+
+
+def second_stage(
+    model: RegistrationModel, warp: VoxelWarp, template: Cloud, reference: Cloud
+) -> VoxelWarp:
+    """The first stage's warp, with its refinements."""
+    start, end = into_cube(warp.cube, template, reference)
+    goal = occupancy(end, model.grid)
+
+    def refine(moved: Points, _: None) -> tuple[Points, Grid]:
+        field = estimate_refinement(model, start, moved, goal)
+        return moved + LOOKUPS[warp.lookup](field, moved), field
+
+    moved = start.points + sample(warp.displacement, start.points)
+    _, refinements = jax.lax.scan(refine, moved, length=model.config.refinements)
+    return VoxelWarp(warp.cube, warp.displacement, refinements, warp.lookup)
+
+
 def register(
     model: RegistrationModel, template: Cloud | ArrayLike, reference: Cloud | ArrayLike
 ) -> VoxelWarp:
@@ -92,15 +115,5 @@ def register(
     if not isinstance(model, RegistrationModel):
         raise InputError(f"register needs a DispVoxNets model, not a {type(model).__name__}")
     clouds = as_cloud(template, "template"), as_cloud(reference, "reference")
-    cube = cube_around(*clouds)
-    start, end = into_cube(cube, *clouds)
-    goal = occupancy(end, model.grid)
-    displacement = estimate_displacement(model, start, goal)
-
-    def refine(moved: Points, _: None) -> tuple[Points, Grid]:
-        field = estimate_refinement(model, start, moved, goal)
-        return moved + LOOKUPS[model.config.lookup](field, moved), field
-
-    moved = start.points + sample(displacement, start.points)
-    _, refinements = jax.lax.scan(refine, moved, length=model.config.refinements)
-    return VoxelWarp(cube, displacement, refinements, model.config.lookup)
+    warp = first_stage(model, *clouds)
+    return second_stage(model, warp, *clouds) if model.config.refinements else warp

@@ -29,6 +29,7 @@ class Affinity(NamedTuple):
     slopes: Float[Array, "n 8 3"]
 
 
+@partial(jax.jit, static_argnums=1)
 def affinity(points: Points, size: int, mask: Mask | None = None) -> Affinity:
     """The trilinear table. A masked point has no weight, whatever its coordinates."""
     present = jnp.ones(len(points), bool) if mask is None else mask

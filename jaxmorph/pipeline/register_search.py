@@ -1,7 +1,7 @@
-"""Run the networks from several rigid starts, and keep the one that fits best."""
+"""Run the first network from several rigid starts, and refine the one that fits best."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from jaxmorph.dispvox.cloud import Cloud
 from jaxmorph.dispvox.model import RegistrationModel
-from jaxmorph.dispvox.register import FULL_CLOUD, VoxelWarp, register
+from jaxmorph.dispvox.register import FULL_CLOUD, VoxelWarp, first_stage, second_stage
 from jaxmorph.pipeline.clouds import Points, Surface, padded_cloud
 from jaxmorph.pipeline.polish import NODES, Lattice
 from jaxmorph.pipeline.rigid_start import HALF_TURNS, Turn, principal_axes, promising_turns
@@ -32,56 +32,57 @@ class Attempt:
 
     start: Affine
     view: Turn
-    warp: Warp
+    bend: VoxelWarp
     moved: Points
     distance: float
     misfit: float
 
+    @property
+    def warp(self) -> Warp:
+        return Warp(affine(self.view) @ self.start, self.bend, affine(self.view.T))
+
 
 @jax.jit
-def _run(
-    model: RegistrationModel, template: Cloud, reference: Cloud, nodes: Cloud
+def _run_stage(
+    model: RegistrationModel, so_far: VoxelWarp | None, clouds: tuple[Cloud, Cloud], nodes: Cloud
 ) -> tuple[VoxelWarp, jax.Array]:
-    warp = register(model, template, reference)
+    warp = first_stage(model, *clouds) if so_far is None else second_stage(model, so_far, *clouds)
     return warp, warp(nodes)
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
+    model: RegistrationModel
     template: Surface
     reference: Surface
     lattice: Lattice
 
-    def attempt(self, model: RegistrationModel, start: Affine, view: Turn) -> Attempt:
-        before, nodes = affine(view) @ start, self.lattice.nodes.points
-        bend, moved = _run(
-            model,
-            padded_cloud(transform(before, self.template.points), FULL_CLOUD),
-            padded_cloud(self.reference.points @ view.T, FULL_CLOUD),
-            padded_cloud(transform(before, nodes), NODES),
+    def attempt(self, start: Affine, view: Turn, so_far: VoxelWarp | None = None) -> Attempt:
+        """The first stage, or the second if given the first's warp."""
+        before, nodes = affine(view) @ start, self.lattice.nodes
+        clouds = transform(before, self.template.points), self.reference.points @ view.T
+        bend, moved = _run_stage(
+            self.model,
+            so_far,
+            tuple(padded_cloud(points, FULL_CLOUD) for points in clouds),
+            padded_cloud(transform(before, nodes.points), NODES),
         )
-        moved = np.asarray(moved, float)[: len(nodes)] @ view
-        warp = Warp(before, bend, affine(view.T))
+        moved = np.asarray(moved, float)[: len(nodes.points)] @ view
         distance, nearest = self._distance(moved)
         rotations = self.lattice.rotations(moved, np.ones(len(self.lattice.edges)))
-        normals = np.einsum("nij,nj->ni", rotations, self.lattice.nodes.normals)
+        normals = np.einsum("nij,nj->ni", rotations, nodes.normals)
         agreement = np.abs(np.einsum("ni,ni->n", normals, self.reference.normals[nearest])).mean()
-        return Attempt(start, view, warp, moved, distance, distance * (1.03 - agreement))
+        return Attempt(start, view, bend, moved, distance, distance * (1.03 - agreement))
 
-    def _distance(self, moved: Points) -> tuple[float, np.ndarray]:
-        """Mean nearest distance, summed over both ways, and each node's nearest point."""
-        ahead, nearest = self.reference.tree.query(moved)
-        back, _ = KDTree(moved).query(self.reference.points[: len(moved)])
-        return ahead.mean() + back.mean(), nearest
+    def refined(self, first: Attempt) -> Attempt:
+        if not self.model.config.refinements:
+            return first
+        return self.attempt(first.start, first.view, first.bend)
 
-    def _rigid_distance(self, start: Affine) -> float:
-        return self._distance(transform(start, self.template.points[:256]))[0]
-
-    def best_start(self, model: RegistrationModel, as_given: Affine) -> tuple[Affine, Turn]:
-        """Change one thing at a time, judged by the first network alone."""
-        quick = replace(model, config=replace(model.config, refinements=0))
+    def best_attempt(self, as_given: Affine) -> Attempt:
+        """Change one thing at a time: the scale, the turn, the way up, then the heading."""
         placed, *others = _placements(as_given)
-        best = self.attempt(quick, placed, np.eye(3))
+        best = self.attempt(placed, np.eye(3))
 
         def improve(starts: Iterable[tuple[Affine, Turn]], margin: float = 0.85) -> bool:
             """Shapes often fit in several ways, so a change must win by a margin."""
@@ -90,7 +91,7 @@ class Search:
                 return False
             hopeless = 1.8 * self._rigid_distance(best.start)
             attempts = [
-                self.attempt(quick, start, view)
+                self.attempt(start, view)
                 for start, view in starts
                 if self._rigid_distance(start) < hopeless
             ]
@@ -119,7 +120,16 @@ class Search:
             for angle in (FACING_AWAY, -FACING_AWAY)
             for shown in (np.eye(3), _yaw(-angle))
         )
-        return best.start, best.view
+        return best
+
+    def _distance(self, moved: Points) -> tuple[float, np.ndarray]:
+        """Mean nearest distance, summed over both ways, and each point's nearest."""
+        ahead, nearest = self.reference.tree.query(moved)
+        back, _ = KDTree(moved).query(self.reference.points[: len(moved)])
+        return ahead.mean() + back.mean(), nearest
+
+    def _rigid_distance(self, start: Affine) -> float:
+        return self._distance(transform(start, self.template.points[:256]))[0]
 
 
 def _yaw(angle: float) -> Turn:

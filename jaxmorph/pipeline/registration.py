@@ -81,9 +81,13 @@ def _fit(
         np.eye(3) * ours.radius / theirs.radius, (ours.centre - theirs.centre) / theirs.radius
     )
     lattice = Lattice(ours.surface)
-    search = Search(ours.surface, theirs.surface, lattice)
-    chosen = search.best_start(model, as_given) if options.rigid_start else (as_given, np.eye(3))
-    attempt = search.attempt(model, *chosen)
+    search = Search(model, ours.surface, theirs.surface, lattice)
+    first = (
+        search.best_attempt(as_given)
+        if options.rigid_start
+        else search.attempt(as_given, np.eye(3))
+    )
+    attempt = search.refined(first)
     start = from_unit @ attempt.start @ into_unit
     if options.polish:
         return start, Warp(into_unit, polish(lattice, attempt.moved, theirs.surface), from_unit)

@@ -5,7 +5,9 @@ import pytest
 from scipy.spatial import KDTree
 
 from jaxmorph.datasets.sequences import Registered, thin_plate
+from jaxmorph.dispvox.config import RegistrationArchitecture
 from jaxmorph.evaluation.registration import benchmark_pairs, evaluate_registration, trials
+from jaxmorph.pipeline.models import init_model
 
 PLATE = thin_plate(30, side=40)
 
@@ -31,10 +33,15 @@ def test_the_results_hold_the_settings_and_true_errors(tmp_path):
     frames = np.array([shape.vertices for shape in PLATE.shapes])
     np.savez(tmp_path / "plate.npz", vertices=frames)
     output = tmp_path / "results"
-    evaluate_registration(tmp_path / "plate.npz", output=output, pairs=2, defects=False, seed=3)
+    model = init_model(RegistrationArchitecture(4, (2,), (2,), refinements=0))
+    evaluate_registration(
+        tmp_path / "plate.npz", weights=model, output=output, pairs=2, defects=False, seed=3
+    )
     results = json.loads((output / "registration.json").read_text())
     errors = {method: result["mean"] for method, result in results["errors"]["clean"].items()}
     gaps = [np.linalg.norm(frames[a] - frames[b], axis=1).mean() for a, b in results["pairs"]]
     assert errors["unregistered"] == pytest.approx(100 * np.mean(gaps))
-    assert max(errors["networks"], errors["default"]) < errors["unregistered"]
+    # An untrained model moves nothing, which leaves the polish to do the work.
+    assert errors["networks"] == pytest.approx(errors["unregistered"], rel=1e-4)
+    assert errors["default"] < errors["unregistered"]
     assert results["seed"] == 3 and (output / "registration.png").stat().st_size > 1000

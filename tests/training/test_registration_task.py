@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from jaxmorph.datasets.sequences import thin_plate
 from jaxmorph.dispvox.augment import training_pair
 from jaxmorph.dispvox.config import Augmentation, RegistrationArchitecture, RegistrationRecipe
+from jaxmorph.dispvox.losses import registration_loss
 from jaxmorph.errors import InputError
 from jaxmorph.pipeline.models import load_model
 from jaxmorph.training.registration import build_task
@@ -55,8 +57,11 @@ def test_augmentation_moves_the_truth_with_the_clouds(sequence):
 def test_each_stage_teaches_its_own_network_alone(sequence, index):
     task = build_task(sequence, RECIPE)
     phase, model = task.phases[index], task.init(jax.random.key(0))
-    pair = phase.examples.load(0), phase.examples.load(10), jax.random.key(1)
-    descend = jax.jit(jax.value_and_grad(phase.loss, has_aux=True))
+    source, target = phase.examples.load(0), phase.examples.load(10)
+    assert jax.eval_shape(phase.loss, model, source, target, jax.random.key(1))[0].shape == ()
+    pair = source.anchors, target.samples, target.anchors
+    loss_of = partial(registration_loss, stage=phase.trains)
+    descend = jax.jit(jax.value_and_grad(loss_of, has_aux=True))
     losses = []
     for _ in range(15):
         (loss, _), gradient = descend(model, *pair)
