@@ -24,7 +24,7 @@ from jaxmorph.pipeline.registration import register_shapes
 
 
 def posed_pair(species: Species, count: int) -> Trial:
-    """Two poses of an animal that no weights were trained on, each sampled on its own."""
+    """Two poses of a newly generated animal, each sampled on its own."""
     rng = np.random.default_rng(7)
     figure = species.individual(rng)
     first, second = (

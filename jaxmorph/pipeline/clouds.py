@@ -143,9 +143,13 @@ def _islands(points: Points, neighbours: np.ndarray, kept: np.ndarray) -> np.nda
     return islands
 
 
+def cell_numbers(points: Points, cell: float) -> Int[np.ndarray, " n"]:
+    """Which cell of a grid holds each point, for up to a million cells a side."""
+    return ((points - points.min(axis=0)) / cell).astype(np.int64) @ [1 << 40, 1 << 20, 1]
+
+
 def _first_in_cells(points: Points, cell: float) -> Int[np.ndarray, " kept"]:
-    cells = ((points - points.min(axis=0)) / cell).astype(np.int64) @ [1 << 40, 1 << 20, 1]
-    return np.sort(np.unique(cells, return_index=True)[1])
+    return np.sort(np.unique(cell_numbers(points, cell), return_index=True)[1])
 
 
 def _spread_out(points: Points, count: int) -> Int[np.ndarray, " kept"]:
