@@ -29,6 +29,7 @@ from jaxmorph.progress import stage
 Map = Int[np.ndarray, " n"]
 # Round trips, in units of √area. Pairs that the weights suit score about 0.005.
 _WORTH_FITTING, INCONSISTENT = 0.012, 0.06
+_MOST_FITS = 3
 
 
 class Guess(NamedTuple):
@@ -67,14 +68,14 @@ def _landmark_features(work: Proxy, places: Map, size: int) -> Float[np.ndarray,
 
 
 class _Pair:
-    def __init__(self, model: MatchModel, source: Proxy, target: Proxy) -> None:
+    def __init__(self, model: MatchModel, source: Proxy, target: Proxy, eigenpairs: int) -> None:
         self.sides = source, target
         # One size for both halves the number of programs to compile.
         self.size = bucket(max(len(side.vertices) for side in self.sides))
 
         def surface(side: Proxy) -> Surface:
             x = surface_of(side.vertices, side.faces, self.size)
-            return with_spectrum(x, side, READOUT_EIGENPAIRS, model.config.eigenpairs)
+            return with_spectrum(x, side, eigenpairs, model.config.eigenpairs)
 
         self.x, self.y = jax.device_put(on_both(surface, source, target))
 
@@ -121,8 +122,10 @@ def spectral_guess(
     model: MatchModel, source: Proxy, target: Proxy, landmarks: Landmarks, options: MatchOptions
 ) -> Guess:
     """Match by features, fitting the model to the pair if it does not suit them."""
+    # Either refinement ends as well without the read-out, and its extra eigenpairs are slow.
+    read_out = options.refine == "none"
     with stage("Computing eigenpairs"):
-        pair = _Pair(model, source, target)
+        pair = _Pair(model, source, target, READOUT_EIGENPAIRS if read_out else 0)
     with stage("Matching (compiled on first use)"):
         best = pair.match(model)
         if len(landmarks):
@@ -137,11 +140,13 @@ def spectral_guess(
 
         with stage("Fitting the model to this pair (compiled on first use)"):
             x, y = (coarse_surface(side, model.config) for side in pair.sides)
-            tuned = fit_to_pair(
-                model, x, _reflected(y) if best.mirrored else y, steps=options.fit_steps
-            )
-            fitted = pair.match(tuned, best.mirrored, landmarks)
-        if options.fit == "always" or fitted.doubt < best.doubt:
-            best = fitted
-    smoothed = pair.read_out(best)
-    return smoothed if smoothed.doubt < best.doubt else best
+            y, tuned = _reflected(y) if best.mirrored else y, model
+            for round_ in range(_MOST_FITS):
+                tuned = fit_to_pair(tuned, x, y, steps=options.fit_steps)
+                fitted = pair.match(tuned, best.mirrored, landmarks)
+                if fitted.doubt >= best.doubt and (round_ or options.fit == "auto"):
+                    break
+                best = fitted
+                if best.doubt < 2 * _WORTH_FITTING:
+                    break
+    return min(best, pair.read_out(best), key=lambda guess: guess.doubt) if read_out else best

@@ -6,11 +6,11 @@ from jaxtyping import Float
 from scipy import linalg
 
 from jaxmorph.geometry.buckets import bucket
+from jaxmorph.geometry.laplacian import eigenpairs
 from jaxmorph.geometry.mesh import Faces, Vertices, vertex_normals
 from jaxmorph.geometry.working import Proxy
 from jaxmorph.ops.nearest import nearest_indices
 from jaxmorph.pipeline.guess import Map
-from jaxmorph.pipeline.surfaces import spectrum_of
 
 # The paper starts at 6, from no map at all. So coarse a start throws a good first map away.
 _LEVELS = np.geomspace(24, 500, 20).round().astype(int)
@@ -53,7 +53,9 @@ def smooth_shells(source: Proxy, target: Proxy, forward: Map, backward: Map) -> 
     The source's shell plus a displacement in the same k eigenfunctions is any shape in their
     span, so one least-squares fit gives both the deformed shell and the functional map.
     """
-    ours, theirs = (spectrum_of(side, int(_LEVELS[-1])) for side in (source, target))
+    ours, theirs = (
+        eigenpairs(side.vertices, side.faces, int(_LEVELS[-1])) for side in (source, target)
+    )
     coefficients = theirs["vectors"].T @ (theirs["mass"][:, None] * target.vertices).astype(
         np.float32
     )

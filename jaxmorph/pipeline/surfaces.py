@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.buckets import bucket, pad
-from jaxmorph.geometry.cache import Arrays, cached
+from jaxmorph.geometry.cache import cached
 from jaxmorph.geometry.closest import SurfacePoints
 from jaxmorph.geometry.geodesics import geodesic_distances
 from jaxmorph.geometry.laplacian import eigenpairs, tangent_gradients
@@ -69,18 +69,12 @@ def surface_of(vertices: Vertices, faces: Faces, size: int | None = None) -> Sur
     return Surface(*arrays, build_edges(faces, size), *frame)  # type: ignore[arg-type]
 
 
-def spectrum_of(work: Proxy, at_least: int = 0) -> Arrays:
-    """Enough eigenpairs for every use, so that all share one cache entry."""
-    return eigenpairs(work.vertices, work.faces, max(READOUT_EIGENPAIRS, at_least))
-
-
 def with_spectrum(
     x: Surface, work: Proxy, count: int, gradient_count: int, samples: SurfacePoints | None = None
 ) -> Surface:
     """Add the eigenpairs of `work`. `samples` places the vertices of `x` on it, if they differ."""
-    size, pairs = len(x.vertices), spectrum_of(work, gradient_count)
-    count = max(count, gradient_count)
-    vectors, mass = pairs["vectors"][:, :count], pairs["mass"]
+    size, pairs = len(x.vertices), eigenpairs(work.vertices, work.faces, max(count, gradient_count))
+    vectors, mass = pairs["vectors"], pairs["mass"]
     gradients = tangent_gradients(work.vertices, work.faces, vectors[:, :gradient_count])
     dual = mass[:, None] * vectors
     if samples is not None:
@@ -92,7 +86,7 @@ def with_spectrum(
         dual = np.asarray(x.mass)[: len(vectors), None] * vectors
         dual = dual @ np.linalg.inv(vectors.T @ dual + 1e-3 * np.eye(vectors.shape[1]))
     gradients = np.stack([_padded(axis, size) for axis in gradients])
-    fields = pairs["values"][:count], _padded(vectors, size), _padded(dual, size), gradients
+    fields = pairs["values"], _padded(vectors, size), _padded(dual, size), gradients
     return replace(x, spectrum=Spectrum(*fields))  # type: ignore[arg-type]
 
 
