@@ -96,7 +96,7 @@ class EdgeNetwork(nn.Module):
 
 
 def nearest_rotations(m: Tensor) -> Tensor:
-    """Horn's quaternion, by squaring his 4 × 4 matrix. `torch.linalg.svd` is far slower on a GPU."""
+    """Horn's quaternion, by squaring his 4 × 4 matrix. `torch.linalg.svd` is slow on a GPU."""
     m = m / (m.square().sum((1, 2), keepdim=True).sqrt() + 1e-30)
     trace = m.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
     spin = (m - m.mT)[:, [2, 0, 1], [1, 2, 0]][:, None]

@@ -87,8 +87,9 @@ def tangent_gradients(
     ]
     normals = vertex_normals(vertices, faces)
     first = unit_rows(np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)]))
-    operators = [
-        sum(sparse.diags_array(tangent[:, k] / areas) @ along_axes[k] for k in range(3))
-        for tangent in (first, np.cross(normals, first))
-    ]
-    return np.stack([operator.astype(functions.dtype) @ functions for operator in operators])
+
+    def along(tangent: Vertices) -> Float[np.ndarray, "n k"]:
+        x, y, z = (sparse.diags_array(tangent[:, k] / areas) @ along_axes[k] for k in range(3))
+        return (x + y + z).astype(functions.dtype) @ functions
+
+    return np.stack([along(first), along(np.cross(normals, first))])

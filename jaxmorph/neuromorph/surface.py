@@ -1,5 +1,7 @@
 """A mesh as the pure functions take it."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float
@@ -32,7 +34,7 @@ class Surface:
         vertices, normals = (
             transform(rotation, jnp.asarray(v)) for v in (self.vertices, self.normals)
         )
-        return self.replace(vertices=vertices, normals=normals)  # type: ignore[attr-defined]
+        return replace(self, vertices=vertices, normals=normals)
 
     def require_spectrum(self) -> Spectrum:
         if self.spectrum is None:

@@ -11,7 +11,7 @@ from jaxmorph.io.atomic import PathLike
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape
 from jaxmorph.pipeline.clouds import Points, cell_numbers, require_extent, working_copy
-from jaxmorph.pipeline.models import resolve_model
+from jaxmorph.pipeline.models import Model, resolve_model
 from jaxmorph.pipeline.polish import Lattice, polish
 from jaxmorph.pipeline.register_config import RegisterOptions
 from jaxmorph.pipeline.register_search import Search
@@ -44,8 +44,8 @@ def register_shapes(
     template: ShapeLike,
     reference: ShapeLike,
     *,
-    weights: PathLike | RegistrationModel | None = None,
-    options: RegisterOptions = RegisterOptions(),  # noqa: B008
+    weights: PathLike | Model | None = None,
+    options: RegisterOptions = RegisterOptions(),
 ) -> Registration:
     """Move `template` onto `reference`. Each is a file, a `Shape` or an array of points.
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -63,10 +63,15 @@ def surface_of(vertices: Vertices, faces: Faces, size: int | None = None) -> Sur
     """A normalised, outward-wound mesh as NumPy arrays of `size` rows (default: its bucket)."""
     size = size or bucket(len(vertices))
     areas = vertex_areas(vertices, faces)
-    fields = (vertices, vertex_normals(vertices, faces), areas / areas.sum())
-    arrays = (*(_padded(field, size) for field in fields), np.arange(size) < len(vertices))
-    frame = np.zeros(3, np.float32), np.ones((), np.float32)
-    return Surface(*arrays, build_edges(faces, size), *frame)  # type: ignore[arg-type]
+    fields: dict[str, Any] = {
+        "vertices": _padded(vertices, size),
+        "normals": _padded(vertex_normals(vertices, faces), size),
+        "mass": _padded(areas / areas.sum(), size),
+        "mask": np.arange(size) < len(vertices),
+        "centre": np.zeros(3, np.float32),
+        "scale": np.ones((), np.float32),
+    }
+    return Surface(edges=build_edges(faces, size), **fields)
 
 
 def with_spectrum(
