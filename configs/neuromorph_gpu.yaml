@@ -1,6 +1,6 @@
 # The paper's model and losses on a short schedule, for one GPU. Give the shapes with --data.
 data: FAUST_r
-steps: 9000
+steps: 7000
 batch: 32
 learning_rate: 0.003
 neuromorph:

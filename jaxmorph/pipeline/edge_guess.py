@@ -30,15 +30,22 @@ def _distortion(model: MatchModel, x: Surface, y: Surface, turn: Float[Array, "3
     return jnp.sum(x.mass[:, None] * x.mass * gaps * gaps)
 
 
-def best_heading(model: MatchModel, x: Surface, y: Surface) -> Float[np.ndarray, "3 3"]:
-    """The quarter turns that bring an agreeing pair nearest to the heading seen in training."""
-    if _distortion(model, x, y, np.eye(3, dtype=np.float32)) < _LOW_DISTORTION:
-        return np.eye(3, dtype=np.float32)
-    turns = Rotation.create_group("O")
-    matrices = turns.as_matrix().astype(np.float32)
-    distortions = np.array([_distortion(model, x, y, turn) for turn in matrices])
+def _best_heading(
+    model: MatchModel, x: Surface, y: Surface, target_as_given: Float[np.ndarray, "3 3"]
+) -> Float[np.ndarray, "3 3"]:
+    """The turn that brings an agreeing pair nearest to the heading seen in training.
+
+    One of the two usually lies that way already. Failing that, quarter turns are tried.
+    """
+    as_given = np.stack([np.eye(3), target_as_given])
+    for turns in (as_given, np.concatenate([as_given, Rotation.create_group("O").as_matrix()])):
+        turns = turns.astype(np.float32)
+        distortions = np.array([_distortion(model, x, y, turn) for turn in turns])
+        if distortions.min() < _LOW_DISTORTION:
+            break
     # Leave the pair as it lies unless a turn is clearly better.
-    return matrices[np.argmin(distortions * np.where(turns.magnitude() < 0.1, 0.7, 1))]
+    distortions[:2] *= 0.7
+    return turns[np.argmin(distortions)]
 
 
 def _lift(
@@ -68,7 +75,7 @@ def edge_guess(model: MatchModel, source: Proxy, target: Proxy) -> Guess:
     with stage("Matching (compiled on first use)"):
         ours, theirs = (coarse_copy(side, model.config.vertices) for side in (source, target))
         x, y = jax.device_put([coarse_surface(side, model.config) for side in (source, target)])
-        turn = best_heading(model, x, y.turned(jnp.asarray(relative)))
+        turn = _best_heading(model, x, y.turned(jnp.asarray(relative)), relative.T)
         x, y = x.turned(jnp.asarray(turn)), y.turned(jnp.asarray(turn @ relative))
         forward = _lift(model, x, y, turn @ relative, ours, theirs, target)
         backward = _lift(model, y, x, turn, theirs, ours, source)

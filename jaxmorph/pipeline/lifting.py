@@ -20,11 +20,14 @@ class Follower:
         self._rest, self._blend = proxy.vertices, proxy.lifting
         if isinstance(proxy, WorkingCopy):
             self._blend = _anchor_loose_parts(proxy, points)
-        self._offsets = points - self._blend @ proxy.vertices
+        self._offsets = points - self._blend @ proxy.vertices / 2
 
     def follow(self, deformed: Vertices, rotations: Float[np.ndarray, "n 3 3"]) -> Vertices:
         turns = (self._blend @ rotations.reshape(-1, 9)).reshape(-1, 3, 3)
-        return self._blend @ deformed + np.einsum("nij,nj->ni", turns, self._offsets)
+        # Half of each corner's own rigid motion curves the flat faces as the surface bends
+        # (Phong deformation, James 2020).
+        bases = deformed - np.einsum("nij,nj->ni", rotations, self._rest) / 2
+        return self._blend @ bases + np.einsum("nij,nj->ni", turns, self._offsets)
 
 
 def _anchor_loose_parts(work: WorkingCopy, points: Vertices) -> sparse.csr_array:
