@@ -12,14 +12,17 @@ from jaxmorph.geometry.working import Proxy
 from jaxmorph.pipeline.bending import Bender
 from jaxmorph.pipeline.guess import Map
 from jaxmorph.pipeline.landmarks import Landmarks
+from jaxmorph.pipeline.surfaces import on_both
 
 # Chosen on FAUST_r's training shapes. Lengths are in units of √area.
 _STIFFNESSES = (2, 1, 0.3, 0.1)
-_REMATCHES, _ROUNDS_PER_MATCH = 3, 2
+_REMATCHES, _ROUNDS_PER_MATCH = 5, 2
 _NORMAL_LENGTH = 0.03
 # Against a pull of 1 along the normal: the pull along the surface, and back to the first map.
 _SLIDING_PULL, _MAP_PULL = 0.1, 0.03
 _LANDMARK_PULL = 30.0
+# Two estimates further apart than this may lie on different limbs, and are not averaged.
+_AGREEMENT = 0.05
 # Local-global steps undershoot, since they hold the rotations and the tangent planes fixed.
 _OVERRELAXATION = 1.5
 
@@ -41,7 +44,7 @@ def _mostly_normal(offsets: Vertices, normals: Vertices) -> Vertices:
     return along + _SLIDING_PULL * (offsets - along)
 
 
-def align(
+def _bend_onto(
     bender: Bender, source: Proxy, target: Proxy, forward: Map, backward: Map, pins: Landmarks
 ) -> Alignment:
     """ARAP under a falling stiffness, pulled to the nearest points in position and normal."""
@@ -80,3 +83,26 @@ def align(
     returned = closest_points(target.vertices, backward, bent, source.faces)
     on_target = landed.matrix(target.faces, len(there)) @ target.vertices
     return Alignment(bent, on_target, returned.matrix(source.faces, n) @ source.vertices)
+
+
+def align(
+    benders: tuple[Bender, Bender],
+    source: Proxy,
+    target: Proxy,
+    maps: tuple[Map, Map],
+    pins: Landmarks,
+) -> Alignment:
+    """Bend each shape onto the other, and average the two estimates of each map."""
+    there, back = on_both(
+        lambda arguments: _bend_onto(*arguments),
+        (benders[0], source, target, maps[0], maps[1], pins),
+        (benders[1], target, source, maps[1], maps[0], pins[:, ::-1]),
+    )
+
+    def mean(own: Vertices, other: Vertices) -> Vertices:
+        agree = np.linalg.norm(own - other, axis=1, keepdims=True) < _AGREEMENT
+        return np.where(agree, (own + other) / 2, own)
+
+    return Alignment(
+        there.bent, mean(there.on_target, back.on_source), mean(back.on_target, there.on_source)
+    )

@@ -116,18 +116,28 @@ def _lift(
 
 
 def _refine(
-    bender: Bender,
+    benders: tuple[Bender, Bender],
     ours: WorkingCopy,
     theirs: WorkingCopy,
     maps: tuple[Map, Map],
     pins: Landmarks,
     method: str,
 ) -> Alignment:
+    if method in ("shells", "both"):
+        with stage("Smooth Shells"):
+            maps = smooth_shells(ours, theirs, *maps)
     if method in ("align", "both"):
         with stage("Aligning in space"):
-            return align(bender, ours, theirs, *maps, pins)
+            return align(benders, ours, theirs, maps, pins)
     mapped = theirs.vertices[maps[0]]
-    return Alignment(bender.settle(mapped, 0.5, bender.pull, 4), mapped, ours.vertices[maps[1]])
+    # The report and the morph need a shape, and a map to vertices is too jagged for one.
+    smoothed = benders[0].settle(mapped, 0.5, benders[0].pull, rounds=4)
+    return Alignment(smoothed, mapped, ours.vertices[maps[1]])
+
+
+def _mirror_image(work: WorkingCopy) -> WorkingCopy:
+    ties = SurfacePoints(work.ties.faces, work.ties.weights[:, ::-1])
+    return replace(work, vertices=work.vertices * _MIRROR, faces=work.faces[:, ::-1], ties=ties)
 
 
 def solve(
@@ -155,25 +165,15 @@ def solve(
         guess = edge_guess(model, ours, theirs)
     else:
         guess = spectral_guess(model, ours, theirs, pins, options)
-    maps, target_faces = guess[:2], target.faces
+    target_faces = target.faces
     if guess.mirrored:
         # No bending gives a reflection, so the source bends onto the target's mirror image.
-        theirs = replace(
-            theirs,
-            vertices=theirs.vertices * _MIRROR,
-            faces=theirs.faces[:, ::-1],
-            ties=SurfacePoints(theirs.ties.faces, theirs.ties.weights[:, ::-1]),
-        )
-        there, target_faces = there * _MIRROR, target_faces[:, ::-1]
-    if options.refine in ("shells", "both"):
-        with stage("Smooth Shells"):
-            maps = smooth_shells(ours, theirs, *maps)
-    bender = Bender(ours.vertices, ours.faces)
-    refined = _refine(bender, ours, theirs, maps, pins, options.refine)
+        theirs, there, target_faces = _mirror_image(theirs), there * _MIRROR, target_faces[:, ::-1]
+    bender, reverse = (Bender(side.vertices, side.faces) for side in (ours, theirs))
+    refined = _refine((bender, reverse), ours, theirs, guess[:2], pins, options.refine)
 
     with stage("Carrying the map to every vertex"):
         landing, forward = _lift(bender, ours, here, refined.on_target, there, target.faces)
-        reverse = Bender(theirs.vertices, theirs.faces)
         backward = _lift(reverse, theirs, there, refined.on_source, here, source.faces)[1]
         _honour(given, landing, forward, backward, there, target.faces)
         turn, shift = _placement(ours, theirs, refined.bent, options.placement)

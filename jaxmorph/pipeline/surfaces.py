@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
+import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
@@ -50,9 +51,15 @@ def work_on(shape: Shape) -> WorkingCopy:
 
 
 def on_both(function: Callable[[Given], Made], first: Given, second: Given) -> list[Made]:
-    """Prepare two shapes at once. A thread each beats BLAS's own threads on matrices this small."""
+    """Work on two shapes at once. A thread each beats BLAS's own threads on matrices this small."""
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+
+    def on_callers_device(given: Given) -> Made:
+        with jax.default_device(device):
+            return function(given)
+
     with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(2) as pool:
-        return list(pool.map(function, (first, second)))
+        return list(pool.map(on_callers_device, (first, second)))
 
 
 def _padded(array: np.ndarray, size: int) -> np.ndarray:
