@@ -1,10 +1,9 @@
 # The default model for shapes of different species. Give the shapes with --data.
 data: SMAL_r
-steps: 1500
-batch: 8
-learning_rate: 0.002
+steps: 1200
+batch: 1
 neuromorph:
-  optimiser: muon
   map_size: 60
   smoothness: 5
+  redraws: 2
   interpolator_share: 0

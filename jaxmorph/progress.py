@@ -16,7 +16,8 @@ _console: ContextVar[Console | None] = ContextVar("console", default=None)
 
 
 @contextmanager
-def _showing_on(console: Console | None) -> Iterator[None]:
+def showing_on(console: Console | None) -> Iterator[None]:
+    """Send progress to `console` inside this block, or nowhere."""
     token = _console.set(console)
     try:
         yield
@@ -27,7 +28,7 @@ def _showing_on(console: Console | None) -> Iterator[None]:
 @contextmanager
 def show_progress() -> Iterator[None]:
     """Show the stages of any jaxmorph call made inside this block."""
-    with _showing_on(Console(stderr=True, highlight=False, markup=False, soft_wrap=True)):
+    with showing_on(Console(stderr=True, highlight=False, markup=False, soft_wrap=True)):
         yield
 
 
@@ -58,5 +59,5 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
     if shown is None:
         yield from items
         return
-    with _showing_on(None):
+    with showing_on(None):
         yield from track_with_bar(items, escape(description), total=total, console=shown)

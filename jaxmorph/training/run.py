@@ -56,7 +56,7 @@ def train_task(
     deadline = time.monotonic() + 60 * (config.minutes or math.inf)
     join_cluster()
     folder = RunFolder(output)
-    with progress._showing_on(None) if jax.process_index() else nullcontext(), _file_errors(folder):
+    with progress.showing_on(None) if jax.process_index() else nullcontext(), _file_errors(folder):
         earlier = folder.earlier_record()
         files = file_digests(config.data)
         if earlier is not None:
