@@ -162,7 +162,7 @@ def test_hard_maps_of_large_meshes_hold_no_square_matrix():
 
     large = jax.tree.map(grown, replace(x, edges=replace(x.edges, vertex_count=n)))
     memory = jm.correspond.lower(model, large, large).compile().memory_analysis()
-    assert memory.temp_size_in_bytes < n * n / 20
+    assert memory.temp_size_in_bytes < n * n / 10  # Such a matrix takes 4 n² bytes.
 
 
 def test_clouds_are_pointed_to_register():

@@ -1,7 +1,7 @@
 """How good a map or a morph is. NumPy in, NumPy out, in float64."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
@@ -19,7 +19,7 @@ _REACHES = (0.02, 0.06, 0.2, np.inf)
 
 
 def geodesic_error(
-    target: ShapeLike, predicted: Int[ArrayLike, "*maps k"], truth: Int[ArrayLike, "*#maps k"]
+    target: ShapeLike, predicted: ArrayLike, truth: ArrayLike
 ) -> Float[np.ndarray, "*maps k"]:
     """The distance from each predicted vertex of `target` to the true one.
 
@@ -56,9 +56,7 @@ def _distances(
     return distances
 
 
-def conformal_distortion(
-    source: ShapeLike, deformed: Float[ArrayLike, "*frames n 3"]
-) -> Float[np.ndarray, "*frames f"]:
+def conformal_distortion(source: ShapeLike, deformed: ArrayLike) -> Float[np.ndarray, "*frames f"]:
     """trace(AᵀA) / det A for the 2 × 2 map A of each triangle; 2 means that angles are kept.
 
     A triangle that collapses scores infinity. One with no area in the source scores 2.
@@ -82,9 +80,7 @@ def _metric(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, ...]:
     )
 
 
-def edge_stretch(
-    source: ShapeLike, deformed: Float[ArrayLike, "*frames n 3"]
-) -> Float[np.ndarray, "*frames e"]:
+def edge_stretch(source: ShapeLike, deformed: ArrayLike) -> Float[np.ndarray, "*frames e"]:
     """|length / length in the source − 1| for each edge that has a length in the source."""
     shape = _mesh(source, "source")
     frames = _frames(deformed, shape)
@@ -107,9 +103,7 @@ def nearest_distances(
     return KDTree(points, leafsize=32, compact_nodes=False, balanced_tree=False).query(queries)[0]
 
 
-def cumulative_curve(
-    values: Float[ArrayLike, "..."], thresholds: Float[ArrayLike, " t"]
-) -> Float[np.ndarray, " t"]:
+def cumulative_curve(values: ArrayLike, thresholds: ArrayLike) -> Float[np.ndarray, " t"]:
     """The share of the values that are at most each threshold."""
     ordered = np.sort(np.asarray(values), axis=None)
     if len(ordered) == 0:

@@ -49,7 +49,7 @@ class ShapeMatch:
     target: Shape
     placed_target: Shape
 
-    def pull(self, values: Shaped[ArrayLike, "m ..."]) -> Shaped[np.ndarray, "n ..."]:
+    def pull(self, values: ArrayLike) -> Shaped[np.ndarray, "n ..."]:
         """The target's per-vertex values on the source. Floats blend; labels and bytes do not."""
         array = _per_vertex(values, self.target)
         if not np.issubdtype(array.dtype, np.inexact):
@@ -57,7 +57,7 @@ class ShapeMatch:
         corners = array[self.target.faces[self.faces]]
         return np.einsum("nk,nk...->n...", self.barycentric, corners).astype(array.dtype)
 
-    def push(self, values: Shaped[ArrayLike, "n ..."]) -> Shaped[np.ndarray, "m ..."]:
+    def push(self, values: ArrayLike) -> Shaped[np.ndarray, "m ..."]:
         """The source's per-vertex values on the target, each from its matching vertex."""
         return _per_vertex(values, self.source)[self.target_to_source]
 

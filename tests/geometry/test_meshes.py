@@ -120,7 +120,9 @@ def test_ties_do_not_jump_between_sheets_that_nearly_touch():
     work = working_copy(folded, faces)
     assert len(work.vertices) < len(folded)
     facing = np.sum((work.lifting @ work.normals) * vertex_normals(folded, faces), axis=1)
-    assert np.mean(facing[np.abs(along) > 0.1] > 0) > 0.995
+    # The rims are close enough to be welded, which leaves them no side to face.
+    inside = (np.abs(np.abs(along) - 0.5) < 0.4) & (np.abs(grid[:, 1] - 0.5) < 0.4)
+    assert np.mean(facing[inside] > 0) > 0.995
 
 
 def test_separate_parts_become_one_piece_at_every_size():

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import optax
 import pytest
-from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 from training import toy
 
 from jaxmorph.dispvox.config import RegistrationArchitecture, RegistrationRecipe
@@ -119,7 +119,7 @@ def abstract(tree, device_mesh, batch=None):
 def test_the_trainers_steps_lower_for_tpus(shapes, kind, devices, precision):
     """On one device from a resident table in a loop, and on 256 streamed."""
     task, model = task_and_model(shapes, kind, precision)
-    device_mesh = AbstractMesh((devices,), ("batch",))
+    device_mesh = AbstractMesh((devices,), ("batch",), (AxisType.Auto,))
     for phase in task.phases:
         state, data, schedule = abstract_arguments(model, phase, 1.0, device_mesh, 2 * devices)
         if devices == 1:
@@ -166,7 +166,7 @@ def cloud_functions(model, x, y):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_pure_functions_lower_for_tpus(shapes, kind, devices):
     task, model = task_and_model(shapes, kind)
-    device_mesh = AbstractMesh((devices,), ("batch",))
+    device_mesh = AbstractMesh((devices,), ("batch",), (AxisType.Auto,))
     function = cloud_functions if kind == "dispvox" else mesh_functions
     if devices > 1:
         function = jax.vmap(function, (None, 0, 0))
