@@ -15,6 +15,7 @@ class MatchOptions:
     Args:
         refine: After the network: alignment in space, Smooth Shells, both, or none.
         fit: Tune the spectral encoder on the pair itself; auto does when its map scores badly.
+            The tuned map is kept only if it scores better.
         fit_steps: Steps of that tuning.
         polish: End a morph on the aligned shape and make its frames locally rigid.
             Without it, the frames are the interpolator's own.

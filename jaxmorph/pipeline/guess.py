@@ -141,10 +141,10 @@ def spectral_guess(
         with stage("Fitting the model to this pair (compiled on first use)"):
             x, y = (coarse_surface(side, model.config) for side in pair.sides)
             y, tuned = _reflected(y) if best.mirrored else y, model
-            for round_ in range(_MOST_FITS):
+            for _ in range(_MOST_FITS):
                 tuned = fit_to_pair(tuned, x, y, steps=options.fit_steps)
                 fitted = pair.match(tuned, best.mirrored, landmarks)
-                if fitted.doubt >= best.doubt and (round_ or options.fit == "auto"):
+                if fitted.doubt >= best.doubt:
                     break
                 best = fitted
                 if best.doubt < 2 * _WORTH_FITTING:

@@ -80,7 +80,13 @@ def test_a_shape_matches_itself_and_stays_still():
 
 
 @pytest.mark.parametrize(
-    "options", [{"refine": "shells"}, {"refine": "none", "fit": "always", "fit_steps": 2}]
+    "options",
+    [
+        {"refine": "shells"},
+        {"refine": "none"},
+        {"fit": "always", "fit_steps": 2},
+        {"fit": "always"},
+    ],
 )
 def test_other_refinements(options):
     match = jm.correspond_shapes(REST, POSED, options=jm.MatchOptions(**options))
