@@ -9,14 +9,8 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from jaxmorph.geometry.cache import Arrays, cached
-from jaxmorph.geometry.mesh import (
-    Faces,
-    Vertices,
-    area_vectors,
-    incidence,
-    unit_rows,
-    vertex_normals,
-)
+from jaxmorph.geometry.mesh import Faces, Vertices, area_vectors, unit_rows, vertex_areas, vertex_normals
+from jaxmorph.geometry.threads import single_threaded_blas
 
 _BLOCK = 8
 _SHIFT = 50.0
@@ -28,6 +22,7 @@ def factorise(matrix: sparse.sparray) -> SuperLU:
     return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
 
 
+@single_threaded_blas()
 def _top_eigenpairs(
     apply: Callable[[np.ndarray], np.ndarray], size: int, count: int
 ) -> tuple[Float[np.ndarray, " count"], Float[np.ndarray, "size count"]]:
@@ -79,17 +74,13 @@ def tangent_gradients(
     opposite = np.roll(corners, -2, axis=1) - np.roll(corners, -1, axis=1)
     # The gradient of each corner's hat function, times the face's area.
     slopes = np.cross(unit_rows(vectors)[:, None], opposite) / 2
-    gather, starts = incidence(faces, n), np.arange(0, faces.size + 1, 3)
-    areas = np.maximum(gather @ np.linalg.norm(vectors, axis=1), 1e-12)
-    along_axes = [
-        gather @ sparse.csr_array((slopes[..., k].ravel(), faces.ravel(), starts), (len(faces), n))
-        for k in range(3)
-    ]
+    areas = np.maximum(3 * vertex_areas(vertices, faces), 1e-12)[:, None]
+    places = np.repeat(faces, 3, axis=1).ravel(), np.tile(faces, 3).ravel()
     normals = vertex_normals(vertices, faces)
     first = unit_rows(np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)]))
 
     def along(tangent: Vertices) -> Float[np.ndarray, "n k"]:
-        x, y, z = (sparse.diags_array(tangent[:, k] / areas) @ along_axes[k] for k in range(3))
-        return (x + y + z).astype(functions.dtype) @ functions
+        entries = ((tangent / areas)[faces] @ slopes.mT).astype(functions.dtype)
+        return sparse.csr_array((entries.ravel(), places), (n, n)) @ functions
 
     return np.stack([along(first), along(np.cross(normals, first))])

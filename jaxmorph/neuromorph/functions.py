@@ -11,7 +11,7 @@ from jaxmorph.neuromorph.model import MatchModel, displace, features
 from jaxmorph.neuromorph.surface import Surface
 from jaxmorph.ops.correspondence import similarities, soft_correspondence
 from jaxmorph.ops.linalg import matmul, transform, unit
-from jaxmorph.ops.nearest import map_blocks, nearest_indices
+from jaxmorph.ops.nearest import map_blocks, nearest_both_ways, nearest_indices
 from jaxmorph.ops.rotations import rigid_fit
 
 
@@ -52,7 +52,7 @@ def correspond(
     """
     _require_surfaces(x, y)
     fx, fy = unit(features(model, x)), unit(features(model, y))
-    forward, backward = nearest_indices(fx, fy, y.mask), nearest_indices(fy, fx, x.mask)
+    forward, backward = nearest_both_ways(fx, fy, x.mask, y.mask)
     if readout and model.config.encoder == "spectral":
         forward, backward = spectral_readout(x, y, forward), spectral_readout(y, x, backward)
     confidence = jnp.clip(jnp.sum(fx * fy[forward], axis=1), 0, 1)

@@ -17,7 +17,7 @@ from jaxmorph.ops.correspondence import (
     soft_correspondence,
 )
 from jaxmorph.ops.linalg import matmul
-from jaxmorph.ops.segments import edge_vectors
+from jaxmorph.ops.segments import segment_sum, spokes
 from jaxmorph.ops.spectral import fit_functional_map, resolvent_penalty
 
 Terms = dict[str, Float[Array, ""]]
@@ -112,6 +112,12 @@ def interpolator_loss(
     return _total(_path(model, x, goals, steps / time_steps)[1])
 
 
+def _dirichlet(points: Float[Array, "n 3"], x: Surface) -> Float[Array, ""]:
+    squares = segment_sum(lambda part: spokes(points, x.edges, part) ** 2, x.edges)
+    # Equilateral triangles have cotangent weight 1/√3, and each edge is listed twice.
+    return jnp.sum(squares) / (2 * 3**0.5)
+
+
 def spectral_loss(
     model: MatchModel,
     x: Surface,
@@ -140,9 +146,7 @@ def spectral_loss(
         terms["orthogonal"] += jnp.sum((matmul(fitted.T, fitted) - identity) ** 2)
         terms["agreement"] += jnp.sum((fitted - matmul(here.dual[:, :k].T, pulled[:, :k])) ** 2)
         if smoothness:
-            # Equilateral triangles have cotangent weight 1/√3, and each edge is listed twice.
-            dirichlet = jnp.sum(edge_vectors(pulled[:, k:], a.edges) ** 2) / (2 * 3**0.5)
-            terms["dirichlet"] += smoothness * dirichlet
+            terms["dirichlet"] += smoothness * _dirichlet(pulled[:, k:], a)
         maps.append(fitted)
     terms["bijective"] = jnp.sum((matmul(maps[0], maps[1]) - identity) ** 2) + jnp.sum(
         (matmul(maps[1], maps[0]) - identity) ** 2

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxmorph.ops.batching import vary_alike
 from jaxmorph.ops.linalg import matmul
 
 Result = TypeVar("Result")
-_BLOCK_ENTRIES = 1 << 22
+_BLOCK_ENTRIES = 1 << 21
 _GROUP = 64
 
 
@@ -52,3 +53,38 @@ def nearest_indices(
     keys = jnp.concatenate([points, bias[:, None]], axis=1).T
     lifted = jnp.pad(queries - centre, ((0, 0), (0, 1)), constant_values=1)
     return map_blocks(lambda block: row_argmax(matmul(block, keys)), lifted, len(points))
+
+
+def nearest_both_ways(
+    x: Float[Array, "n d"], y: Float[Array, "m d"], x_mask: Bool[Array, " n"], y_mask: Bool[Array, " m"]
+) -> tuple[Int[Array, " n"], Int[Array, " m"]]:
+    """`nearest_indices` from x to y and from y to x, for the price of one matrix product."""
+    x, y = jax.lax.stop_gradient((x, y))
+    centre = jnp.sum(jnp.where(y_mask[:, None], y, 0), 0) / jnp.maximum(jnp.sum(y_mask), 1)
+    lifted, keys = _lifted(x - centre, x_mask, 0), _lifted(y - centre, y_mask, 1).T
+    blocks = -(-len(x) // max(16, _BLOCK_ENTRIES // len(y)))
+    size = -(-len(x) // blocks)
+    # Repeats of the last row never win, as ties go to the first.
+    lifted = jnp.pad(lifted, ((0, blocks * size - len(x)), (0, 0)), "edge")
+
+    def search(found: tuple[Array, Array], start: Array) -> tuple[tuple[Array, Array], Array]:
+        scores = matmul(jax.lax.dynamic_slice_in_dim(lifted, start, size), keys)
+        best = jnp.max(scores, axis=0)
+        # Two maxima find the row faster than `argmax`, which XLA does not vectorise.
+        countdown = jnp.arange(size, 0, -1, dtype=scores.dtype)[:, None]
+        row = size - jnp.max(jnp.where(scores >= best, countdown, 0), axis=0).astype(start.dtype)
+        winners = jnp.where(best > found[0], start + row, found[1])
+        return (jnp.maximum(best, found[0]), winners), row_argmax(scores)
+
+    starts = size * jnp.arange(blocks)
+    nothing = jnp.full(len(y), -jnp.inf, keys.dtype), jnp.zeros(len(y), starts.dtype)
+    (_, backward), forward = jax.lax.scan(search, vary_alike((nothing, lifted, keys))[0], starts)
+    return forward.ravel()[: len(x)], backward
+
+
+def _lifted(points: Float[Array, "n d"], mask: Bool[Array, " n"], side: int) -> Array:
+    """Rows whose products between the two sides are −|x − y|² / 2, or very low if masked."""
+    points = jnp.where(mask[:, None], points, 0)
+    bias = jnp.where(mask, -0.5 * jnp.sum(points * points, axis=1), -1e30)
+    ones = jnp.ones_like(bias)
+    return jnp.column_stack([points, *((ones, bias) if side else (bias, ones))])

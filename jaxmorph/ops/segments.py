@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -62,6 +61,11 @@ def rows(values: Float[Array, "n ..."], indices: Int[Array, " k"]) -> Float[Arra
 EdgeValues = Callable[[slice], Float[Array, "k c"]]
 
 
+def spokes(values: Float[Array, "n c"], edges: Edges, part: slice) -> Float[Array, "k c"]:
+    """xⱼ − xᵢ for a slice of the edges i → j."""
+    return rows(values, edges.target[part]) - rows(values, edges.sources(part))
+
+
 def _slots(edges: Edges) -> tuple[list[slice], slice, Int[Array, " extra"]]:
     """The dense slots, the further edges, and their sources with padding sent out of range."""
     n = edges.vertex_count
@@ -100,22 +104,3 @@ def segment_max(values: EdgeValues, edges: Edges) -> tuple[Float[Array, "n c"], 
     claims = (further == rows(best, owners)) * numbers[extra]
     winners = (numbers[:count] + offset).at[owners].max(claims, mode="drop")
     return best, winners.astype(jnp.uint16 if size <= 1 << 16 else jnp.int32)
-
-
-@jax.jit
-def edge_vectors(vertices: Float[Array, "n 3"], edges: Edges) -> Float[Array, "e 3"]:
-    """xⱼ − xᵢ for each edge i → j, and 0 on padding. The gradient gathers over reversed edges."""
-    return _edge_vectors(vertices, edges)
-
-
-@jax.custom_vjp
-def _edge_vectors(vertices: Array, edges: Edges) -> Array:
-    return rows(vertices, edges.target) - rows(vertices, edges.source)
-
-
-def _edge_vectors_backward(edges: Edges, cotangent: Array) -> tuple[Array, None]:
-    net = rows(cotangent, edges.reverse) - cotangent
-    return segment_sum(net.__getitem__, edges).astype(cotangent.dtype), None
-
-
-_edge_vectors.defvjp(lambda x, edges: (_edge_vectors(x, edges), edges), _edge_vectors_backward)

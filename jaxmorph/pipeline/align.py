@@ -1,30 +1,31 @@
 """Alignment in space: bend the source onto the target, starting from a map."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Float
 from scipy.spatial import KDTree
 
+from jaxmorph.geometry.buckets import pad
 from jaxmorph.geometry.closest import closest_points
-from jaxmorph.geometry.mesh import Vertices, vertex_normals
+from jaxmorph.geometry.mesh import Vertices, unique_edges, vertex_normals
 from jaxmorph.geometry.working import Proxy
 from jaxmorph.pipeline.bending import Bender
+from jaxmorph.pipeline.elastic import NORMAL_LENGTH, Rounds, Sheet, bend, first_goals
 from jaxmorph.pipeline.guess import Map
 from jaxmorph.pipeline.landmarks import Landmarks
 from jaxmorph.pipeline.surfaces import on_both
 
-# Chosen on FAUST_r's training shapes. Lengths are in units of √area.
-_STIFFNESSES = (2, 1, 0.3, 0.1)
-_REMATCHES, _ROUNDS_PER_MATCH = 5, 2
-_NORMAL_LENGTH = 0.03
-# Against a pull of 1 along the normal: the pull along the surface, and back to the first map.
-_SLIDING_PULL, _MAP_PULL = 0.1, 0.03
-_LANDMARK_PULL = 30.0
+# Smooth the first map, make it locally rigid, then pull to nearest points as the stiffness falls.
+_STIFFNESS = np.repeat(np.float32([2, 1, 0.3, 0.1]), [14, 7, 7, 6])
+_SMOOTHING, _SETTLING = 2, 6
+_ROUNDS = Rounds(_STIFFNESS, *(np.arange(len(_STIFFNESS)) >= k for k in (_SMOOTHING, _SETTLING)))  # type: ignore[arg-type]
+# Steps along the mesh can get stuck, so a search of the whole shape ends each span of rounds.
+_SPANS = (0, _SETTLING, 21, len(_STIFFNESS))
+_RING = 8
 # Two estimates further apart than this may lie on different limbs, and are not averaged.
 _AGREEMENT = 0.05
-# Local-global steps undershoot, since they hold the rotations and the tangent planes fixed.
-_OVERRELAXATION = 1.5
 
 
 class Alignment(NamedTuple):
@@ -35,50 +36,44 @@ class Alignment(NamedTuple):
     on_source: Vertices
 
 
-def _oriented(points: Vertices, normals: Vertices) -> Float[np.ndarray, "n 6"]:
-    return np.hstack([points, _NORMAL_LENGTH * normals])
-
-
-def _mostly_normal(offsets: Vertices, normals: Vertices) -> Vertices:
-    along = np.einsum("ij,ij->i", offsets, normals)[:, None] * normals
-    return along + _SLIDING_PULL * (offsets - along)
+def _sheet(mesh: Proxy, bender: Bender) -> Sheet:
+    size, links = bender.size, unique_edges(mesh.faces, len(mesh.vertices))
+    links = np.r_[links, links[:, ::-1]]
+    tails, heads = links[np.argsort(links[:, 0], kind="stable")].T
+    rank = np.arange(len(tails)) - np.searchsorted(tails, np.arange(size))[tails]
+    rings = np.tile(np.arange(size, dtype=np.int32), (max(_RING, rank.max() + 1), 1))
+    rings[rank, tails] = heads
+    floats = mesh.vertices, mesh.normals, mesh.areas
+    fields = (
+        *(pad(array.astype(np.float32), size) for array in floats),
+        np.pad(bender.pull.astype(np.float32), (0, size - len(bender.pull)), constant_values=1),
+        pad(mesh.faces.astype(np.int32), size * max(2, -(-len(mesh.faces) // size))),
+        bender.edges,
+        rings[:_RING],
+    )
+    return Sheet(*jax.device_put(fields))
 
 
 def _bend_onto(
-    bender: Bender, source: Proxy, target: Proxy, forward: Map, backward: Map, pins: Landmarks
+    source: Proxy, target: Proxy, sheets: list[Sheet], maps: tuple[Map, Map], pins: Landmarks
 ) -> Alignment:
     """ARAP under a falling stiffness, pulled to the nearest points in position and normal."""
-    n, there = len(source.vertices), _oriented(target.vertices, target.normals)
-    tree = KDTree(there)
+    n, size = len(source.vertices), len(sheets[0].vertices)
+    there = np.hstack([target.vertices, NORMAL_LENGTH * target.normals])
+    tree = KDTree(there, balanced_tree=False)
 
-    def rematch(bent: Vertices) -> tuple[Map, Map]:
-        here = _oriented(bent, vertex_normals(bent, source.faces))
-        return tree.query(here)[1], KDTree(here, balanced_tree=False).query(there)[1]
+    def padded(both: tuple[Map, Map]) -> tuple[Map, ...]:
+        return tuple(pad(indices.astype(np.int32), size) for indices in both)
 
-    def both_ways(ours: Vertices, theirs: Vertices, owners: Map) -> Vertices:
-        """The mean, by area, of a vertex's own pull and those of the target vertices it owns."""
-        sums = np.stack([np.bincount(owners, target.areas * axis, n) for axis in theirs.T], axis=1)
-        totals = source.areas + np.bincount(owners, target.areas, n) + 1e-12
-        return ((source.areas + 1e-12)[:, None] * ours + sums) / totals[:, None]
-
-    goals = both_ways(target.vertices[forward], target.vertices, backward)
-    pinned, pull = pins[:, 0], bender.pull.copy()
-    goals[pinned], pull[pinned] = target.vertices[pins[:, 1]], _LANDMARK_PULL
-    bent = bender.settle(goals, _STIFFNESSES[0], pull, rounds=4)
-    for stiffness in _STIFFNESSES:
-        solve = bender.solver(stiffness, pull)
-        for _ in range(_REMATCHES):
-            forward, backward = rematch(bent)
-            for _ in range(_ROUNDS_PER_MATCH):
-                offsets = _MAP_PULL * (goals - bent) + both_ways(
-                    _mostly_normal(target.vertices[forward] - bent, target.normals[forward]),
-                    _mostly_normal(target.vertices - bent[backward], target.normals),
-                    backward,
-                )
-                offsets[pinned] = goals[pinned] - bent[pinned]
-                forces = pull[:, None] * offsets - stiffness * bender.gradient(bent)
-                bent = bent + _OVERRELAXATION * solve(forces)
-    forward, backward = rematch(bent)
+    goals, pinned = np.array(first_goals(*sheets, padded(maps))), np.zeros(size, bool)
+    goals[pins[:, 0]], pinned[pins[:, 0]] = target.vertices[pins[:, 1]], True
+    shapes = jax.device_put((goals, goals))
+    for span in pairwise(_SPANS):
+        shapes = bend(*sheets, goals, pinned, shapes, padded(maps), _ROUNDS, span)
+        bent = np.asarray(shapes[0], float)[:n]
+        here = np.hstack([bent, NORMAL_LENGTH * vertex_normals(bent, source.faces)])
+        maps = tree.query(here)[1], KDTree(here, balanced_tree=False).query(there)[1]
+    forward, backward = maps
     landed = closest_points(bent, forward, target.vertices, target.faces)
     returned = closest_points(target.vertices, backward, bent, source.faces)
     on_target = landed.matrix(target.faces, len(there)) @ target.vertices
@@ -93,10 +88,11 @@ def align(
     pins: Landmarks,
 ) -> Alignment:
     """Bend each shape onto the other, and average the two estimates of each map."""
+    sheets = on_both(lambda side: _sheet(*side), (source, benders[0]), (target, benders[1]))
     there, back = on_both(
         lambda arguments: _bend_onto(*arguments),
-        (benders[0], source, target, maps[0], maps[1], pins),
-        (benders[1], target, source, maps[1], maps[0], pins[:, ::-1]),
+        (source, target, sheets, maps, pins),
+        (target, source, sheets[::-1], maps[::-1], pins[:, ::-1]),
     )
 
     def mean(own: Vertices, other: Vertices) -> Vertices:

@@ -9,37 +9,37 @@ from jaxtyping import Array, Float
 from scipy import sparse
 from scipy.sparse.csgraph import laplacian
 
-from jaxmorph.geometry.buckets import bucket, pad
+from jaxmorph.geometry.buckets import pad
 from jaxmorph.geometry.geodesics import edge_graph
 from jaxmorph.geometry.laplacian import factorise
 from jaxmorph.geometry.mesh import Faces, Vertices, vertex_areas
-from jaxmorph.ops.arap import arap_energy, fit_rotations
+from jaxmorph.ops.arap import arap_gradient, fit_rotations
 from jaxmorph.ops.segments import Edges, build_edges
 
 
 @jax.jit
 def _local_step(rest: Array, deformed: Array, edges: Edges) -> tuple[Array, Array]:
-    # XLA shares the one rotation fit between the two.
-    return jax.grad(arap_energy, 1)(rest, deformed, edges), fit_rotations(rest, deformed, edges)
+    rotations = fit_rotations(rest, deformed, edges)
+    return arap_gradient(rest, deformed, rotations, edges), rotations
 
 
 class Bender:
-    """The ARAP energy of one mesh, on host arrays."""
+    """The ARAP energy of one mesh, on host arrays. JAX sees them padded to `size` rows."""
 
-    def __init__(self, rest: Vertices, faces: Faces) -> None:
+    def __init__(self, rest: Vertices, faces: Faces, size: int) -> None:
         self.rest, self.faces = rest, faces
         # Pulls in proportion to area, of about 1 a vertex at 5,000 vertices.
         self.pull = 5000 * vertex_areas(rest, faces) + 1e-3
-        self._size = bucket(len(rest))
-        self._edges = jax.device_put(build_edges(faces, self._size))
+        self.size = size
+        self.edges = jax.device_put(build_edges(faces, self.size))
 
     @cached_property
     def _laplacian(self) -> sparse.sparray:
         return laplacian(edge_graph(self.rest, self.faces).sign())
 
     def _local(self, rest: Vertices, deformed: Vertices, part: int) -> np.ndarray:
-        padded = (pad(points.astype(np.float32), self._size) for points in (rest, deformed))
-        return np.asarray(_local_step(*padded, self._edges)[part])[: len(rest)]
+        padded = (pad(points.astype(np.float32), self.size) for points in (rest, deformed))
+        return np.asarray(_local_step(*padded, self.edges)[part])[: len(rest)]
 
     def gradient(self, deformed: Vertices, rest: Vertices | None = None) -> Vertices:
         return self._local(self.rest if rest is None else rest, deformed, 0)

@@ -7,20 +7,21 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxmorph.geometry.buckets import bucket, pad
+from jaxmorph.geometry.buckets import pad
 from jaxmorph.geometry.geodesics import geodesic_distances
 from jaxmorph.geometry.working import Proxy
 from jaxmorph.neuromorph.functions import spectral_readout
 from jaxmorph.neuromorph.model import MatchModel, features
 from jaxmorph.neuromorph.surface import Surface
 from jaxmorph.ops.linalg import unit
-from jaxmorph.ops.nearest import nearest_indices
+from jaxmorph.ops.nearest import nearest_both_ways
 from jaxmorph.pipeline.config import MatchOptions
 from jaxmorph.pipeline.landmarks import Landmarks
 from jaxmorph.pipeline.surfaces import (
     READOUT_EIGENPAIRS,
     coarse_surface,
     on_both,
+    shared_size,
     surface_of,
     with_spectrum,
 )
@@ -51,7 +52,7 @@ def _features(model: MatchModel, x: Surface) -> Float[Array, "n c"]:
     return unit(features(model, x))
 
 
-_nearest, _readout = jax.jit(nearest_indices), jax.jit(spectral_readout)
+_nearest, _readout = jax.jit(nearest_both_ways), jax.jit(spectral_readout)
 
 
 def _reflected(x: Surface) -> Surface:
@@ -69,9 +70,7 @@ def _landmark_features(work: Proxy, places: Map, size: int) -> Float[np.ndarray,
 
 class _Pair:
     def __init__(self, model: MatchModel, source: Proxy, target: Proxy, eigenpairs: int) -> None:
-        self.sides = source, target
-        # One size for both halves the number of programs to compile.
-        self.size = bucket(max(len(side.vertices) for side in self.sides))
+        self.sides, self.size = (source, target), shared_size(source, target)
 
         def surface(side: Proxy) -> Surface:
             x = surface_of(side.vertices, side.faces, self.size)
@@ -79,12 +78,9 @@ class _Pair:
 
         self.x, self.y = jax.device_put(on_both(surface, source, target))
 
-    def _guess(self, forward: Array, backward: Array, mirrored: bool) -> Guess:
+    def _guess(self, maps: tuple[Array, Array], mirrored: bool) -> Guess:
         source, target = self.sides
-        there, back = (
-            np.asarray(forward)[: len(source.areas)],
-            np.asarray(backward)[: len(target.areas)],
-        )
+        there, back = (np.asarray(m)[: len(s.areas)] for m, s in zip(maps, self.sides, strict=True))
         trips = (
             round_trip(source, there, back) @ source.areas,
             round_trip(target, back, there) @ target.areas,
@@ -101,13 +97,12 @@ class _Pair:
                 np.hstack([learned, _landmark_features(side, places, self.size)])
                 for learned, side, places in zip(both, self.sides, landmarks.T, strict=True)
             ]
-        forward, backward = _nearest(both[0], both[1], y.mask), _nearest(both[1], both[0], x.mask)
-        return self._guess(forward, backward, mirrored)
+        return self._guess(_nearest(*both, x.mask, y.mask), mirrored)
 
     def read_out(self, guess: Guess) -> Guess:
         forward, backward = (pad(m.astype(np.int32), self.size) for m in guess[:2])
         maps = _readout(self.x, self.y, forward), _readout(self.y, self.x, backward)
-        return self._guess(*maps, guess.mirrored)
+        return self._guess(maps, guess.mirrored)
 
     def miss(self, guess: Guess, landmarks: Landmarks) -> float:
         places = self.sides[1].vertices

@@ -25,7 +25,7 @@ from jaxmorph.pipeline.lifting import Follower, locate
 from jaxmorph.pipeline.models import Model, resolve_model
 from jaxmorph.pipeline.report import Report, report_on
 from jaxmorph.pipeline.shells import smooth_shells
-from jaxmorph.pipeline.surfaces import on_both, require_mesh, work_on
+from jaxmorph.pipeline.surfaces import on_both, require_mesh, shared_size, work_on
 from jaxmorph.progress import stage
 
 _MIRROR = np.array([-1.0, 1.0, 1.0])
@@ -169,12 +169,16 @@ def solve(
     if guess.mirrored:
         # No bending gives a reflection, so the source bends onto the target's mirror image.
         theirs, there, target_faces = _mirror_image(theirs), there * _MIRROR, target_faces[:, ::-1]
-    bender, reverse = (Bender(side.vertices, side.faces) for side in (ours, theirs))
+    size = shared_size(ours, theirs)
+    bender, reverse = on_both(lambda side: Bender(side.vertices, side.faces, size), ours, theirs)
     refined = _refine((bender, reverse), ours, theirs, guess[:2], pins, options.refine)
 
     with stage("Carrying the map to every vertex"):
-        landing, forward = _lift(bender, ours, here, refined.on_target, there, target.faces)
-        backward = _lift(reverse, theirs, there, refined.on_source, here, source.faces)[1]
+        (landing, forward), (_, backward) = on_both(
+            lambda arguments: _lift(*arguments),
+            (bender, ours, here, refined.on_target, there, target.faces),
+            (reverse, theirs, there, refined.on_source, here, source.faces),
+        )
         _honour(given, landing, forward, backward, there, target.faces)
         turn, shift = _placement(ours, theirs, refined.bent, options.placement)
         bent, placed, there = (p @ turn.T + shift for p in (refined.bent, theirs.vertices, there))

@@ -62,7 +62,7 @@ def _learned_path(
     x, padded = jax.device_put(
         (surface_of(coarse.vertices, coarse.faces, size), pad(goals.astype(np.float32), size))
     )
-    bender, follower = Bender(coarse.vertices, coarse.faces), Follower(coarse, work.vertices)
+    bender, follower = Bender(coarse.vertices, coarse.faces, size), Follower(coarse, work.vertices)
     frames = [np.asarray(_displace(model, x, padded, np.float32(t)))[:count] for t in times]
     path = np.stack([follower.follow(frame, bender.rotations(frame)) for frame in frames])
     return path + times[:, None, None] * shift

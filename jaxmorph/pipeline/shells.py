@@ -8,9 +8,11 @@ from scipy import linalg
 from jaxmorph.geometry.buckets import bucket
 from jaxmorph.geometry.laplacian import eigenpairs
 from jaxmorph.geometry.mesh import Faces, Vertices, vertex_normals
+from jaxmorph.geometry.threads import single_threaded_blas
 from jaxmorph.geometry.working import Proxy
 from jaxmorph.ops.nearest import nearest_indices
 from jaxmorph.pipeline.guess import Map
+from jaxmorph.pipeline.surfaces import on_both
 
 # The paper starts at 6, from no map at all. So coarse a start throws a good first map away.
 _LEVELS = np.geomspace(24, 500, 20).round().astype(int)
@@ -47,14 +49,15 @@ def _embedding(shell: Vertices, faces: Faces, spectral: np.ndarray) -> np.ndarra
     )
 
 
+@single_threaded_blas()
 def smooth_shells(source: Proxy, target: Proxy, forward: Map, backward: Map) -> tuple[Map, Map]:
     """Refine maps between two working copies.
 
     The source's shell plus a displacement in the same k eigenfunctions is any shape in their
     span, so one least-squares fit gives both the deformed shell and the functional map.
     """
-    ours, theirs = (
-        eigenpairs(side.vertices, side.faces, int(_LEVELS[-1])) for side in (source, target)
+    ours, theirs = on_both(
+        lambda side: eigenpairs(side.vertices, side.faces, int(_LEVELS[-1])), source, target
     )
     coefficients = theirs["vectors"].T @ (theirs["mass"][:, None] * target.vertices).astype(
         np.float32

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.buckets import bucket, pad
@@ -17,6 +15,7 @@ from jaxmorph.geometry.closest import SurfacePoints
 from jaxmorph.geometry.geodesics import geodesic_distances
 from jaxmorph.geometry.laplacian import eigenpairs, tangent_gradients
 from jaxmorph.geometry.mesh import Faces, Vertices, face_areas, vertex_areas, vertex_normals
+from jaxmorph.geometry.threads import single_threaded_blas
 from jaxmorph.geometry.working import Proxy, WorkingCopy, coarse_copy, working_copy
 from jaxmorph.io.shape import Shape
 from jaxmorph.neuromorph.config import MatchArchitecture
@@ -26,7 +25,6 @@ from jaxmorph.ops.spectral import Spectrum
 
 Given = TypeVar("Given")
 Made = TypeVar("Made")
-_blas = cache(ThreadpoolController)
 
 READOUT_EIGENPAIRS = 200
 # An n × n float32 matrix of this size takes 1 GB.
@@ -58,8 +56,13 @@ def on_both(function: Callable[[Given], Made], first: Given, second: Given) -> l
         with jax.default_device(device):
             return function(given)
 
-    with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(2) as pool:
+    with single_threaded_blas(), ThreadPoolExecutor(2) as pool:
         return list(pool.map(on_callers_device, (first, second)))
+
+
+def shared_size(first: Proxy, second: Proxy) -> int:
+    """One bucket for both halves the number of programs to compile."""
+    return bucket(max(len(first.vertices), len(second.vertices)))
 
 
 def _padded(array: np.ndarray, size: int) -> np.ndarray:
