@@ -29,9 +29,11 @@ class SurfacePoints(NamedTuple):
         return faces[self.faces, self.weights.argmax(axis=1)]
 
 
-def _on_triangles(points: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _on_triangles(
+    points: Float[np.ndarray, "t 3"], corners: Float[np.ndarray, "3 t 3"]
+) -> tuple[np.ndarray, np.ndarray]:
     """Barycentric coordinates of, and squared distance to, the closest point of each triangle."""
-    ab, ac, ap = (end - corners[:, 0] for end in (corners[:, 1], corners[:, 2], points))
+    ab, ac, ap = (end - corners[0] for end in (*corners[1:], points))
     products = ((ab, ab), (ab, ac), (ac, ac), (ab, ap), (ac, ap), (ap, ap))
     bb, bc, cc, bp, cp, pp = (np.einsum("ij,ij->i", x, y) for x, y in products)
     area = np.maximum(bb * cc - bc * bc, 1e-60)
@@ -55,7 +57,7 @@ def closest_points(
 
     The closest point in space would jump across wherever the shape touches itself.
     """
-    rings = incidence(faces, len(vertices))
+    rings = incidence(faces, len(vertices)).tocsr()
     found = SurfacePoints(np.empty(len(points), np.int64), np.empty((len(points), 3)))
     for first in range(0, len(points), _CHUNK):
         active = np.arange(first, min(first + _CHUNK, len(points)))
@@ -63,7 +65,8 @@ def closest_points(
         for _ in range(_MOST_STEPS):
             ring = rings[at]
             owner = np.repeat(np.arange(len(at)), np.diff(ring.indptr))
-            weights, squared = _on_triangles(points[active[owner]], vertices[faces[ring.indices]])
+            corners = vertices.take(faces.take(ring.indices, axis=0).T, axis=0)
+            weights, squared = _on_triangles(points.take(active[owner], axis=0), corners)
             winners = np.flatnonzero(
                 squared == np.minimum.reduceat(squared, ring.indptr[:-1])[owner]
             )

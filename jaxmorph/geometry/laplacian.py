@@ -81,6 +81,6 @@ def tangent_gradients(
 
     def along(tangent: Vertices) -> Float[np.ndarray, "n k"]:
         entries = ((tangent / areas)[faces] @ slopes.mT).astype(functions.dtype)
-        return sparse.csr_array((entries.ravel(), places), (n, n)) @ functions
+        return sparse.coo_array((entries.ravel(), places), (n, n)).tocsr() @ functions
 
     return np.stack([along(first), along(np.cross(normals, first))])

@@ -23,26 +23,31 @@ class Frame(NamedTuple):
         return np.asarray(points, np.float64) * self.scale + self.centre
 
 
+def lengths(vectors: Float[np.ndarray, "*rows d"]) -> Float[np.ndarray, " *rows"]:
+    """`norm` along the last axis, which NumPy is slow to reduce when it is short."""
+    return np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
+
+
 def unit_rows(vectors: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
     """Rows scaled to length 1; zero rows stay zero."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+    return vectors / np.maximum(lengths(vectors), 1e-300)[..., None]
 
 
 def area_vectors(vertices: Vertices, faces: Faces) -> Float[np.ndarray, "f 3"]:
     """Each face's normal, as long as its area."""
-    a, b, c = (vertices[faces[:, k]] for k in range(3))
+    a, b, c = vertices.take(faces.T, axis=0)
     return np.cross(b - a, c - a) / 2
 
 
 def face_areas(vertices: Vertices, faces: Faces) -> Float[np.ndarray, " f"]:
-    return np.linalg.norm(area_vectors(vertices, faces), axis=1)
+    return lengths(area_vectors(vertices, faces))
 
 
-def incidence(faces: Faces, vertex_count: int) -> sparse.csr_array:
+def incidence(faces: Faces, vertex_count: int) -> sparse.csc_array:
     """The vertices × faces matrix that sums face values onto their corners."""
     starts = np.arange(0, faces.size + 1, 3)
     shape = (vertex_count, len(faces))
-    return sparse.csc_array((np.ones(faces.size), faces.ravel(), starts), shape=shape).tocsr()
+    return sparse.csc_array((np.ones(faces.size), faces.ravel(), starts), shape=shape)
 
 
 def vertex_areas(vertices: Vertices, faces: Faces) -> Float[np.ndarray, " n"]:

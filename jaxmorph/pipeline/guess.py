@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxmorph.geometry.buckets import pad
 from jaxmorph.geometry.geodesics import geodesic_distances
+from jaxmorph.geometry.threads import single_threaded_blas
 from jaxmorph.geometry.working import Proxy
 from jaxmorph.neuromorph.functions import spectral_readout
 from jaxmorph.neuromorph.model import MatchModel, features
@@ -52,6 +53,17 @@ def _features(model: MatchModel, x: Surface) -> Float[Array, "n c"]:
     return unit(features(model, x))
 
 
+@single_threaded_blas()
+def _narrowed(model: MatchModel) -> MatchModel:
+    """The same cosines from fewer channels: the last layer's rank is at most its inputs + 1."""
+    encoder = model.params["encoder"]
+    head = np.vstack([encoder["head"]["kernel"], encoder["head"]["bias"]])
+    narrow = np.linalg.qr(head.T, mode="r").T
+    encoder = encoder | {"head": {"kernel": narrow[:-1], "bias": narrow[-1]}}
+    config = replace(model.config, features=narrow.shape[1])
+    return MatchModel(model.params | {"encoder": encoder}, config)
+
+
 _nearest, _readout = jax.jit(nearest_both_ways), jax.jit(spectral_readout)
 
 
@@ -91,6 +103,7 @@ class _Pair:
         self, model: MatchModel, mirrored: bool = False, landmarks: Landmarks | None = None
     ) -> Guess:
         x, y = self.x, _reflected(self.y) if mirrored else self.y
+        model = _narrowed(model)
         both = [_features(model, x), _features(model, y)]
         if landmarks is not None and len(landmarks):
             both = [
