@@ -1,6 +1,8 @@
 """Process-wide settings that suit a command. The library itself never changes any."""
 
+import atexit
 import ctypes
+import gc
 import hashlib
 import os
 import platform
@@ -32,6 +34,9 @@ def tune_process() -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    # Importing and tracing make a million lasting objects, which the collector would keep scanning.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

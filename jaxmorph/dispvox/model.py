@@ -11,7 +11,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxmorph.dispvox.config import RegistrationArchitecture
-from jaxmorph.dispvox.network import Volume, VoxelNetwork
+from jaxmorph.dispvox.network import VoxelNetwork
+from jaxmorph.ops.convolution import Volume
 
 Stage = Literal["displacement", "refinement"]
 # Both see two occupancies. The refinement also sees how far the template has moved.

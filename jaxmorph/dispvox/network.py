@@ -9,7 +9,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-Volume = Float[Array, "q q q channels"]
+from jaxmorph.ops.convolution import Volume, convolve
+
 # Displacements are a small part of the cube, and outputs near 1 are learnt fastest.
 OUTPUT_SCALE = 1 / 16
 
@@ -24,30 +25,6 @@ def unfold(volume: Volume) -> Float[Array, "double double double unfolded"]:
     side = volume.shape[0]
     blocks = volume.reshape(side, side, side, 2, 2, 2, -1)
     return blocks.transpose(0, 3, 1, 4, 2, 5, 6).reshape(2 * side, 2 * side, 2 * side, -1)
-
-
-def _convolve_volume(volume: Volume, kernel: Array) -> Array:
-    layout = ("NDHWC", "DHWIO", "NDHWC")
-    return jax.lax.conv_general_dilated(
-        volume[None], kernel, (1, 1, 1), "SAME", dimension_numbers=layout
-    )[0]
-
-
-def _convolve_slices(volume: Volume, kernel: Array) -> Array:
-    """The same sum as one 2D convolution, which XLA runs up to 7 times faster on a CPU."""
-    padded = jnp.pad(volume, ((1, 1), (0, 0), (0, 0), (0, 0)))
-    stacked = jnp.concatenate([padded[:-2], volume, padded[2:]], axis=-1)
-    flat = kernel.transpose(1, 2, 0, 3, 4).reshape(3, 3, -1, kernel.shape[-1])
-    layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(stacked, flat, (1, 1), "SAME", dimension_numbers=layout)
-
-
-@jax.jit
-def convolve(volume: Volume, kernel: Float[Array, "3 3 3 channels out"]) -> Array:
-    """3x3x3 cross-correlation with zero padding."""
-    return jax.lax.platform_dependent(
-        volume, kernel, cpu=_convolve_slices, default=_convolve_volume
-    )
 
 
 @jax.jit

@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxmorph.neuromorph.initialisers import HALVED, LECUN
 from jaxmorph.ops.batching import vary_alike
 from jaxmorph.ops.edgeconv import edge_conv
+from jaxmorph.ops.nearest import column_argmax, column_max
 from jaxmorph.ops.segments import Edges
 
-# Halves the variance, as five residual blocks add up.
-_INIT = nn.initializers.variance_scaling(0.5, "fan_in", "normal")
 # Tensor cores need rows of a multiple of 16 bytes.
 _ALIGNMENT = 8
 
@@ -33,10 +33,10 @@ class EdgeBlockWeights(nn.Module):
         width, absent = self.width, self.width * self.first
         shape = (width + raw_channels - absent, 2 * width)
         weights = {
-            name: jnp.pad(self.param(name, _INIT, shape), ((absent, 0), (0, 0)))
+            name: jnp.pad(self.param(name, HALVED, shape), ((absent, 0), (0, 0)))
             for name in ("centre", "difference")
         }
-        weights["kernel"] = self.param("kernel", _INIT, (width, width))
+        weights["kernel"] = self.param("kernel", HALVED, (width, width))
         weights["bias"] = self.param("bias", nn.initializers.zeros, (2 * width,))
         weights["pooled"] = jnp.zeros((width, 2 * width), weights["bias"].dtype)
         if not self.first:
@@ -61,14 +61,19 @@ def _stack(blocks: list[Weights], padding: int, dtype: str) -> Weights:
     }
 
 
+@jax.custom_jvp
 def _pool(x: Float[Array, "n c"], floor: Float[Array, "n 1"]) -> Float[Array, " c"]:
-    """The maximum of each column, by index, so that the backward pass keeps only c numbers.
+    """The maximum of each column of x + floor."""
+    return column_max(x + floor).astype(x.dtype)
 
-    Two maxima find the index faster than `argmax`, which XLA does not vectorise.
-    """
-    real = jax.lax.stop_gradient(x) + floor
-    where = jnp.max((real == jnp.max(real, axis=0)) * jnp.arange(len(x))[:, None], axis=0)
-    return jnp.take_along_axis(x, where[None], axis=0, mode="clip")[0]
+
+@_pool.defjvp
+def _pool_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """By index, so that the backward pass keeps only c numbers."""
+    x, floor = primals
+    winners = column_argmax(x + floor)[1][None]
+    value, tangent = (jnp.take_along_axis(a, winners, 0, mode="clip")[0] for a in (x, tangents[0]))
+    return value, tangent
 
 
 class EdgeNetwork(nn.Module):
@@ -103,5 +108,5 @@ class EdgeNetwork(nn.Module):
         # A scan compiles one block instead of each.
         start = jnp.zeros_like(raw, shape=(count, self.width))
         x, _ = jax.lax.scan(block, *vary_alike((start, _stack(blocks, padding, self.dtype))))
-        head = nn.Dense(self.outputs, name="head")
+        head = nn.Dense(self.outputs, kernel_init=LECUN, name="head")
         return self.output_scale * head(x.astype(jnp.float32))

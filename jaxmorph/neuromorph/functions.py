@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxmorph.neuromorph.model import MatchModel, displace, features
 from jaxmorph.neuromorph.surface import Surface
+from jaxmorph.ops.batching import map_stacked
 from jaxmorph.ops.correspondence import similarities, soft_correspondence
 from jaxmorph.ops.linalg import matmul, transform, unit
 from jaxmorph.ops.nearest import map_blocks, nearest_both_ways, nearest_indices
@@ -89,8 +90,8 @@ def travel(
     """The interpolator's frames towards given goals, a bounded number at a time."""
     at_once = max(1, (1 << 14) // len(goals))
     frame = partial(displace, model, x, goals)
-    if len(times) <= at_once:
-        return jax.vmap(frame)(times)
+    if len(times) <= at_once or jax.default_backend() == "cpu":
+        return map_stacked(frame, times)
     return jax.lax.map(frame, times, batch_size=at_once)
 
 

@@ -4,9 +4,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxmorph.neuromorph.initialisers import UNIFORM
 from jaxmorph.ops.spectral import Spectrum, wave_kernel_signatures
 
-_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 _SIGNATURES = 128
 
 
@@ -19,7 +19,7 @@ class DiffusionBlock(nn.Module):
         # Stored as a tenth of the logarithm, so that Adam's small steps can move a time far.
         times = jnp.exp(10 * self.param("times", lambda _: jnp.linspace(-0.8, -0.35, width)))
         real, imaginary = (
-            self.param(name, _INIT, (width, width)) for name in ("real", "imaginary")
+            self.param(name, UNIFORM, (width, width)) for name in ("real", "imaginary")
         )
         decay = jnp.exp(-spectrum.values[:, None] * times)
         coefficients = decay * (spectrum.dual.T @ x)
@@ -31,7 +31,7 @@ class DiffusionBlock(nn.Module):
         turning = jnp.tanh(gx * (real_x - imaginary_y) + gy * (real_y + imaginary_x))
 
         def dense(name: str, bias: bool = True) -> nn.Dense:
-            return nn.Dense(width, bias, dtype=dtype, kernel_init=_INIT, name=name)
+            return nn.Dense(width, bias, dtype=dtype, kernel_init=UNIFORM, name=name)
 
         diffused = spectrum.vectors @ dense("diffused", False)(coefficients)
         hidden = dense("input")(x) + diffused + dense("turning", False)(turning)
@@ -54,8 +54,8 @@ class SpectralNetwork(nn.Module):
         signatures = wave_kernel_signatures(values, spectrum.vectors[:, :k], mass, _SIGNATURES)
         fields = (spectrum.vectors, spectrum.dual, spectrum.gradients)
         basis = Spectrum(values, *(field[..., :k].astype(self.dtype) for field in fields))
-        x = nn.Dense(self.width, dtype=self.dtype, kernel_init=_INIT, name="stem")(signatures)
+        x = nn.Dense(self.width, dtype=self.dtype, kernel_init=UNIFORM, name="stem")(signatures)
         for index in range(self.blocks):
             x = DiffusionBlock(name=f"block_{index}")(x, basis)
-        head = nn.Dense(self.outputs, dtype=self.dtype, kernel_init=_INIT, name="head")
+        head = nn.Dense(self.outputs, dtype=self.dtype, kernel_init=UNIFORM, name="head")
         return head(x).astype(jnp.float32)

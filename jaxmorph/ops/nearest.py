@@ -39,6 +39,26 @@ def row_argmax(scores: Float[Array, "n m"]) -> Int[Array, " n"]:
     return best * _GROUP + jnp.argmax(groups[jnp.arange(rows), best], axis=1)
 
 
+def column_max(scores: Float[Array, "n m"]) -> Float[Array, " m"]:
+    """`max` down the columns. XLA vectorises halving on a CPU, but not always a reduction."""
+    if jax.default_backend() != "cpu":
+        return jnp.max(scores, axis=0)
+    while len(scores) > 1:
+        for _ in range(5):
+            half = (len(scores) + 1) // 2
+            scores = jnp.maximum(scores[:half], scores[-half:])
+        # Fused further, each column would be walked on its own.
+        scores = jax.lax.optimization_barrier(scores)
+    return scores[0]
+
+
+def column_argmax(scores: Float[Array, "n m"]) -> tuple[Float[Array, " m"], Int[Array, " m"]]:
+    """Each column's maximum and its first row. Two maxima are faster than one `argmax`."""
+    best, countdown = column_max(scores), jnp.arange(len(scores), 0, -1, dtype=jnp.float32)
+    first = column_max(jnp.where(scores >= best, countdown[:, None], 1))
+    return best, len(scores) - first.astype(int)
+
+
 def nearest_indices(
     queries: Float[Array, "n d"], points: Float[Array, "m d"], mask: Bool[Array, " m"] | None = None
 ) -> Int[Array, " n"]:
@@ -69,10 +89,7 @@ def nearest_both_ways(
 
     def search(found: tuple[Array, Array], start: Array) -> tuple[tuple[Array, Array], Array]:
         scores = matmul(jax.lax.dynamic_slice_in_dim(lifted, start, size), keys)
-        best = jnp.max(scores, axis=0)
-        # Two maxima find the row faster than `argmax`, which XLA does not vectorise.
-        countdown = jnp.arange(size, 0, -1, dtype=scores.dtype)[:, None]
-        row = size - jnp.max(jnp.where(scores >= best, countdown, 0), axis=0).astype(start.dtype)
+        best, row = column_argmax(scores)
         winners = jnp.where(best > found[0], start + row, found[1])
         return (jnp.maximum(best, found[0]), winners), row_argmax(scores)
 

@@ -43,18 +43,20 @@ def save_model(path: PathLike, model: Model) -> None:
     write_weights(path, _method(type(model)), dataclasses.asdict(model.config), model.params)
 
 
+def _param_shapes(config: MatchArchitecture | RegistrationArchitecture) -> Any:
+    return jax.tree.map(np.shape, jax.eval_shape(lambda: init_model(config)).params)
+
+
 def load_model(weights: PathLike = "neuromorph") -> Model:
     """The model in a weights file or run folder, or the bundled "neuromorph" or "dispvox"."""
-    if isinstance(weights, str) and weights in _CLASSES:
-        weights = ASSETS / f"{weights}.safetensors"
-    method, config, params = read_weights(weights)
+    bundled = isinstance(weights, str) and weights in _CLASSES
+    method, config, params = read_weights(ASSETS / f"{weights}.safetensors" if bundled else weights)
     try:
         model_class, architecture = _CLASSES[method]
         settings = architecture(**config)
     except (KeyError, TypeError) as error:
         raise InputError(f"{weights}: holds a model unknown to this jaxmorph ({error})") from error
-    expected = jax.eval_shape(lambda: init_model(settings)).params
-    if jax.tree.map(np.shape, params) != jax.tree.map(lambda array: array.shape, expected):
+    if not bundled and jax.tree.map(np.shape, params) != _param_shapes(settings):
         raise InputError(f"{weights}: is damaged: its arrays do not fit its architecture")
     params = jax.tree.map(lambda array: array.astype(np.float32), params)
     return model_class(jax.device_put(params), settings)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ops.graphs import neighbours, wheel
 
-from jaxmorph.ops.segments import build_edges, edge_vectors, segment_max, segment_sum
+from jaxmorph.ops.segments import build_edges, segment_max, segment_sum, spokes
 
 VERTICES, FACES = wheel()
 EDGES = build_edges(FACES, len(VERTICES))
@@ -50,19 +50,11 @@ def test_max_names_a_real_edge_that_attains_it_despite_ties(levels):
     np.testing.assert_array_equal(np.take_along_axis(values, winners, 0), best)
 
 
-def test_edge_vectors_and_their_gradient_match_the_incidence_matrix():
-    identity = np.eye(len(VERTICES))
-    incidence = (identity[EDGES.target] - identity[EDGES.source]) * EDGES.mask[:, None]
-    cotangent = np.random.default_rng(0).normal(size=(len(EDGES.mask), 3))
-
-    @jax.jit
-    def both(vertices, cotangent):
-        vectors, pull_back = jax.vjp(lambda v: edge_vectors(v, EDGES), vertices)
-        return vectors, pull_back(cotangent)[0]
-
-    vectors, gradient = both(VERTICES, cotangent)
-    np.testing.assert_allclose(vectors, incidence @ VERTICES, atol=1e-6)
-    np.testing.assert_allclose(gradient, incidence.T @ cotangent, atol=1e-5)
+def test_summed_spokes_are_the_graph_laplacian():
+    sums = jax.jit(lambda v: segment_sum(lambda part: spokes(v, EDGES, part), EDGES))(VERTICES)
+    rings = neighbours(FACES, len(VERTICES))
+    expected = [np.sum(VERTICES[ring] - VERTICES[i], axis=0) for i, ring in enumerate(rings)]
+    np.testing.assert_allclose(sums, expected, atol=1e-5)
 
 
 def test_winners_beyond_sixteen_bits_keep_their_numbers():

@@ -1,0 +1,66 @@
+"""The 3x3x3 convolution of a volume."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxmorph.ops.segments import widened
+
+Volume = Float[Array, "q q q channels"]
+Kernel = Float[Array, "3 3 3 channels out"]
+
+# Winograd's F(4, 3) on the points 0, ±1, ±2 and ∞ (Lavin and Gray 2016).
+_ON_SLICES = np.float32(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
+_ON_KERNEL = np.float32([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_ON_PRODUCTS = np.float32(
+    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+)
+
+
+def _convolve_volume(volume: Volume, kernel: Kernel) -> Volume:
+    layout = ("NDHWC", "DHWIO", "NDHWC")
+    return jax.lax.conv_general_dilated(
+        volume[None], kernel, (1, 1, 1), "SAME", dimension_numbers=layout
+    )[0]
+
+
+def _convolve_slices(volume: Volume, kernel: Kernel) -> Volume:
+    """The same sum from 2D convolutions, which XLA runs several times faster on a CPU.
+
+    Each four slices take six of them where the plain sum takes twelve.
+    """
+    side, tiles = len(volume), -(-len(volume) // 4)
+    mixing = np.zeros((6, tiles, 4 * tiles + 2), np.float32)
+    for tile in range(tiles):
+        mixing[:, tile, 4 * tile : 4 * tile + 6] = _ON_SLICES
+    slices = widened(volume).reshape(side, -1)
+
+    def product(mix: Array, taps: Array) -> Array:
+        mixed, layout = (mix @ slices).reshape(tiles, *volume.shape[1:]), ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(mixed, taps, (1, 1), "SAME", dimension_numbers=layout)
+
+    kernels = jnp.tensordot(_ON_KERNEL, widened(kernel), 1)
+    products = jax.lax.map(lambda pair: product(*pair), (mixing[..., 1 : side + 1], kernels))
+    first, *rest = (
+        weights[:, None, None, None] * part[:, None]
+        for weights, part in zip(_ON_PRODUCTS.T, products, strict=True)
+    )
+    return sum(rest, first).reshape(4 * tiles, *first.shape[2:])[:side].astype(volume.dtype)
+
+
+@jax.jit
+def convolve(volume: Volume, kernel: Kernel) -> Volume:
+    """Cross-correlation with zero padding."""
+    return jax.lax.platform_dependent(
+        volume, kernel, cpu=_convolve_slices, default=_convolve_volume
+    )
