@@ -3,7 +3,8 @@
     python eval/scaling.py [--only 'read-*' 'cli-*'] [--sizes 500 5000] [--shapes A B] [--weights W]
 
 Each cell is a new process with empty caches, and reads "first / warm seconds, peak MB". The warm
-call reuses compiled code but no prepared mesh; for a command it is a second process on new files.
+time is the least of up to nine calls that reuse compiled code but no prepared mesh; for a command
+it is that of a second process on new files.
 Memory is the whole process's. "Growth" is the largest factor in warm time or memory for ten times
 the vertices. `geodesics` starts from 16 vertices, and `eigenpairs` runs on the working copy.
 """
@@ -35,15 +36,10 @@ COMMANDS = {
 Cell = tuple[float, float, float]
 
 
-def seconds_of(call: Callable[[], object], cpu_time: bool) -> float:
-    def now() -> float:
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        used = time.process_time() + children.ru_utime + children.ru_stime
-        return used if cpu_time else time.perf_counter()
-
-    start = now()
+def seconds_of(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
     call()
-    return now() - start
+    return time.perf_counter() - start
 
 
 def measure(name: str, inputs: Path, scratch: Path, args: argparse.Namespace) -> Cell:
@@ -57,17 +53,21 @@ def measure(name: str, inputs: Path, scratch: Path, args: argparse.Namespace) ->
             pair = [inputs / f"{prefix}{end}.ply" for end in ("source", "target")]
             command = [Path(sys.executable).with_name("jaxmorph"), name.removeprefix("cli-"), *pair]
             command += ["-o", scratch / COMMANDS[name], *weights]
-            times.append(seconds_of(lambda c=command: subprocess.run(c, check=True), args.cpu_time))
+            times.append(seconds_of(lambda c=command: subprocess.run(c, check=True)))
     else:
         pair = [load_shape(inputs / f"{end}.ply") for end in ("source", "target")]
         call = FEATURES[name](Case(*pair, scratch, args.weights))
-        for cache in ("first", "warm"):
-            os.environ["JAXMORPH_CACHE"] = str(scratch / cache)
-            times.append(seconds_of(call, args.cpu_time))
+        while len(times) < 2 or (len(times) < 10 and sum(times[1:]) < 1.5):
+            os.environ["JAXMORPH_CACHE"] = str(scratch / f"cache{len(times)}")
+            times.append(seconds_of(call))
     usage = resource.getrusage(
         resource.RUSAGE_CHILDREN if name in COMMANDS else resource.RUSAGE_SELF
     )
-    return *times, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return (
+        times[0],
+        min(times[1:]),
+        usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
+    )
 
 
 def in_new_process(*task: object) -> Cell | str:
@@ -103,7 +103,6 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=[500, 5_000, 50_000, 500_000])
     parser.add_argument("--shapes", nargs=2, default=demo, help="two meshes to resize")
     parser.add_argument("--weights", help="matching weights; by default the bundled ones")
-    parser.add_argument("--cpu-time", action="store_true", help="core-seconds, for a busy machine")
     parser.add_argument("--task", nargs="+", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.task:

@@ -8,12 +8,14 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from jaxmorph.errors import InputError
+from jaxmorph.geometry.cells import query_by_cell
 from jaxmorph.geometry.geodesics import edge_graph
-from jaxmorph.geometry.mesh import unique_edges, unit_area_frame
+from jaxmorph.geometry.mesh import lengths, unique_edges, unit_area_frame
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape
 
 _DISTANCES_AT_ONCE = 1 << 22
+_PART = 4096
 # Most errors are small, and a search that stops early costs the square of its reach.
 _REACHES = (0.02, 0.06, 0.2, np.inf)
 
@@ -62,32 +64,46 @@ def conformal_distortion(source: ShapeLike, deformed: ArrayLike) -> Float[np.nda
     A triangle that collapses scores infinity. One with no area in the source scores 2.
     """
     shape = _mesh(source, "source")
-    uu, uv, vv, area = _metric(shape.vertices, shape.faces)
-    new_uu, new_uv, new_vv, new_area = _metric(_frames(deformed, shape), shape.faces)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = (vv * new_uu - 2 * uv * new_uv + uu * new_vv) / (area * new_area)
-    return np.where(area > 0, np.where(new_area > 0, np.maximum(ratio, 2), np.inf), 2.0)
+    frames = _frames(deformed, shape)
+    found = np.empty((*frames.shape[:-2], len(shape.faces)))
+    for part in _parts(len(shape.faces)):
+        uu, uv, vv, area = _metric(shape.vertices, shape.faces[part])
+        new_uu, new_uv, new_vv, new_area = _metric(frames, shape.faces[part])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = (vv * new_uu - 2 * uv * new_uv + uu * new_vv) / (area * new_area)
+        ratio = np.where(new_area > 0, np.maximum(ratio, 2), np.inf)
+        found[..., part] = np.where(area > 0, ratio, 2.0)
+    return found
+
+
+def _parts(count: int) -> list[slice]:
+    """Slices short enough for their temporary arrays to stay in the cache."""
+    return [slice(first, first + _PART) for first in range(0, count, _PART)]
 
 
 def _metric(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, ...]:
     """The Gram matrix of each triangle's edges u and v, and the root of its determinant."""
-    u, v = (vertices[..., faces[:, k], :] - vertices[..., faces[:, 0], :] for k in (1, 2))
-    return (
-        np.vecdot(u, u),
-        np.vecdot(u, v),
-        np.vecdot(v, v),
-        np.linalg.norm(np.cross(u, v), axis=-1),
-    )
+    a, b, c = (vertices.take(corners, axis=-2) for corners in faces.T)
+    u, v = b - a, c - a
+    uu, uv, vv = (np.einsum("...d,...d->...", *pair) for pair in ((u, u), (u, v), (v, v)))
+    return uu, uv, vv, lengths(np.cross(u, v))
 
 
 def edge_stretch(source: ShapeLike, deformed: ArrayLike) -> Float[np.ndarray, "*frames e"]:
     """|length / length in the source − 1| for each edge that has a length in the source."""
     shape = _mesh(source, "source")
     frames = _frames(deformed, shape)
-    low, high = unique_edges(shape.faces, len(shape.vertices)).T
-    before = np.linalg.norm(shape.vertices[low] - shape.vertices[high], axis=-1)
-    after = np.linalg.norm(frames[..., low, :] - frames[..., high, :], axis=-1)
-    return np.abs(after[..., before > 0] / before[before > 0] - 1)
+    edges = unique_edges(shape.faces, len(shape.vertices))
+
+    def spans(vertices: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        return lengths(vertices.take(ends[:, 0], axis=-2) - vertices.take(ends[:, 1], axis=-2))
+
+    before = spans(shape.vertices, edges)
+    edges, before = edges[before > 0], before[before > 0]
+    found = np.empty((*frames.shape[:-2], len(edges)))
+    for part in _parts(len(edges)):
+        found[..., part] = np.abs(spans(frames, edges[part]) / before[part] - 1)
+    return found
 
 
 def chamfer_distance(first: ShapeLike, second: ShapeLike) -> float:
@@ -100,7 +116,8 @@ def nearest_distances(
     queries: Float[np.ndarray, "n 3"], points: Float[np.ndarray, "m 3"]
 ) -> Float[np.ndarray, " n"]:
     # Tight cells make SciPy's search slow for queries that lie far from a surface.
-    return KDTree(points, leafsize=32, compact_nodes=False, balanced_tree=False).query(queries)[0]
+    tree = KDTree(points, leafsize=64, compact_nodes=False, balanced_tree=False)
+    return query_by_cell(tree, queries)[0]
 
 
 def cumulative_curve(values: ArrayLike, thresholds: ArrayLike) -> Float[np.ndarray, " t"]:
@@ -126,7 +143,7 @@ def _indices(values: ArrayLike, count: int, name: str) -> np.ndarray:
 
 
 def _frames(deformed: ArrayLike, source: Shape) -> np.ndarray:
-    frames = np.asarray(deformed, np.float64)
+    frames = np.asarray(deformed, np.float64, order="C")
     if frames.shape[-2:] != source.vertices.shape:
         raise InputError(
             f"deformed: has shape {frames.shape}, but {source.name} has "

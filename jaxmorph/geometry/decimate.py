@@ -4,8 +4,11 @@ import igl
 import numpy as np
 from jaxtyping import Int
 
+from jaxmorph.geometry.cluster import cluster
 from jaxmorph.geometry.mesh import Faces, Vertices
 from jaxmorph.geometry.repair import make_manifold
+
+_FEWEST_PATCHES = 16_000
 
 
 def decimate(
@@ -17,7 +20,11 @@ def decimate(
     """
     if len(vertices) <= count:
         return vertices, faces, np.arange(len(vertices))
-    vertices, faces, origin = make_manifold(vertices, faces)
+    origin, patches = np.arange(len(vertices)), max(_FEWEST_PATCHES, 3 * count)
+    if len(vertices) > 1.5 * patches:
+        vertices, faces, origin = cluster(vertices, faces, patches)
+    vertices, faces, uncut = make_manifold(vertices, faces)
+    origin = origin[uncut]
     # libigl stops at a face count, and boundaries leave fewer than two faces a vertex.
     wanted = 2 * count - 4
     while len(vertices) > count:

@@ -5,13 +5,13 @@ from jaxtyping import Float, Int
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from jaxmorph.geometry.mesh import Faces, Vertices, unique_edges
+from jaxmorph.geometry.mesh import Faces, Vertices, lengths, unique_edges
 
 
 def _with_lengths(vertices: Vertices, links: sparse.coo_array) -> sparse.csr_array:
-    lengths = np.linalg.norm(vertices[links.row] - vertices[links.col], axis=1)
+    spans = lengths(vertices.take(links.row, axis=0) - vertices.take(links.col, axis=0))
     # csgraph takes a zero for a missing edge.
-    weights = np.maximum(lengths, 1e-300)
+    weights = np.maximum(spans, 1e-300)
     return sparse.csr_array((weights, (links.row, links.col)), shape=links.shape)
 
 
@@ -37,10 +37,12 @@ def geodesic_distances(
     return np.where(reached, distances, distances[reached].max())
 
 
-def nearest_seeds(vertices: Vertices, faces: Faces, seeds: Int[np.ndarray, " s"]) -> np.ndarray:
+def nearest_seeds(
+    vertices: Vertices, faces: Faces, seeds: Int[np.ndarray, " s"], limit: float = np.inf
+) -> Int[np.ndarray, " n"]:
     """For each vertex, the place in `seeds` of the nearest along the surface; −1 if none."""
     graph = edge_graph(vertices, faces)
-    found = dijkstra(graph, indices=seeds, min_only=True, return_predecessors=True)[2]
+    found = dijkstra(graph, indices=seeds, limit=limit, min_only=True, return_predecessors=True)[2]
     place = np.full(len(vertices) + 1, -1)
     place[seeds] = np.arange(len(seeds))
     return place[np.maximum(found, -1)]

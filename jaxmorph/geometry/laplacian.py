@@ -9,7 +9,14 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from jaxmorph.geometry.cache import Arrays, cached
-from jaxmorph.geometry.mesh import Faces, Vertices, area_vectors, unit_rows, vertex_areas, vertex_normals
+from jaxmorph.geometry.mesh import (
+    Faces,
+    Vertices,
+    area_vectors,
+    unit_rows,
+    vertex_areas,
+    vertex_normals,
+)
 from jaxmorph.geometry.threads import single_threaded_blas
 
 _BLOCK = 8

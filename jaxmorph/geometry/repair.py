@@ -34,11 +34,14 @@ def components(faces: Faces, vertex_count: int) -> Labels:
 
 def _distinct(faces: Faces) -> Faces:
     """Without faces that repeat a corner or an earlier face."""
-    corners = np.sort(faces, axis=1)
-    order = np.lexsort(corners.T)
-    keep = np.empty(len(faces), bool)
-    keep[order] = np.diff(corners[order], axis=0, prepend=-1).any(axis=1)
-    return faces[keep & np.diff(corners, axis=1).all(axis=1)]
+    low, middle, high = np.sort(faces, axis=1).astype(np.int64).T
+    # Equal faces have equal hashes, and only the few that share one need comparing in full.
+    hashes = (low * 0x9E3779B1 + middle) * 0x85EBCA77 + high
+    ordered, keep = np.sort(hashes), (low < middle) & (middle < high)
+    suspects = np.flatnonzero(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+    order = suspects[np.lexsort((low[suspects], middle[suspects], high[suspects]))]
+    keep[order] &= np.diff(np.c_[low, middle, high][order], axis=0, prepend=-1).any(axis=1)
+    return faces[keep]
 
 
 def weld(vertices: Vertices, faces: Faces) -> tuple[Faces, Labels]:

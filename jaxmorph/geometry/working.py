@@ -124,7 +124,7 @@ def _build(original: Vertices, original_faces: Faces) -> Arrays:
 
 def working_copy(vertices: Vertices, faces: Faces) -> WorkingCopy:
     """Repair and resize a mesh that has some area. The result is cached."""
-    built = cached("working2", [vertices, faces], lambda: _build(vertices, faces))
+    built = cached("working3", [vertices, faces], lambda: _build(vertices, faces))
     ties = SurfacePoints(built["tie_faces"], built["tie_weights"])
     frame = Frame(built["centre"], float(built["scale"]))
     return WorkingCopy(built["vertices"], built["faces"], ties, frame, built["parts"])

@@ -76,7 +76,10 @@ def nearest_indices(
 
 
 def nearest_both_ways(
-    x: Float[Array, "n d"], y: Float[Array, "m d"], x_mask: Bool[Array, " n"], y_mask: Bool[Array, " m"]
+    x: Float[Array, "n d"],
+    y: Float[Array, "m d"],
+    x_mask: Bool[Array, " n"],
+    y_mask: Bool[Array, " m"],
 ) -> tuple[Int[Array, " n"], Int[Array, " m"]]:
     """`nearest_indices` from x to y and from y to x, for the price of one matrix product."""
     x, y = jax.lax.stop_gradient((x, y))

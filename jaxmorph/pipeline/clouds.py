@@ -14,11 +14,11 @@ from jaxmorph.dispvox.cloud import Cloud
 from jaxmorph.dispvox.register import FULL_CLOUD
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.buckets import bucket, pad
+from jaxmorph.geometry.cells import Points, first_in_cells
 from jaxmorph.geometry.mesh import face_areas
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape
 
-Points = Float[np.ndarray, "n 3"]
 MOST_EXAMINED = 8192
 NEIGHBOURS = 12
 
@@ -86,7 +86,7 @@ def working_copy(shape: Shape) -> WorkingCopy:
     distances = np.linalg.norm(points - origin, axis=1)
     bulk = np.quantile(distances, 0.8, method="higher")
     points = (points[distances <= 5 * bulk] - origin) / bulk
-    surface = _without_noise(points[_first_in_cells(points, 1e-4)]).thinned(FULL_CLOUD)
+    surface = _without_noise(points[first_in_cells(points, 1e-4)]).thinned(FULL_CLOUD)
     centre = surface.points.mean(axis=0)
     radius = np.linalg.norm(surface.points.std(axis=0))
     unit = Surface((surface.points - centre) / radius, surface.normals)
@@ -143,15 +143,6 @@ def _islands(points: Points, neighbours: np.ndarray, kept: np.ndarray) -> np.nda
     return islands
 
 
-def cell_numbers(points: Points, cell: float) -> Int[np.ndarray, " n"]:
-    """Which cell of a grid holds each point, for up to a million cells a side."""
-    return ((points - points.min(axis=0)) / cell).astype(np.int64) @ [1 << 40, 1 << 20, 1]
-
-
-def _first_in_cells(points: Points, cell: float) -> Int[np.ndarray, " kept"]:
-    return np.sort(np.unique(cell_numbers(points, cell), return_index=True)[1])
-
-
 def _spread_out(points: Points, count: int) -> Int[np.ndarray, " kept"]:
     """At most `count` points: the first in each cell of a grid that has about so many filled."""
     kept = np.arange(len(points))
@@ -159,7 +150,7 @@ def _spread_out(points: Points, count: int) -> Int[np.ndarray, " kept"]:
         return kept
     cell = np.ptp(points, axis=0).max() / np.sqrt(count)
     for _ in range(5):
-        kept = _first_in_cells(points, cell)
+        kept = first_in_cells(points, cell)
         if count <= len(kept) < 1.1 * count:
             break
         cell *= (len(kept) / (1.05 * count)) ** 0.6

@@ -7,10 +7,11 @@ from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
 from jaxmorph.dispvox.model import RegistrationModel
+from jaxmorph.geometry.cells import query_by_cell
 from jaxmorph.io.atomic import PathLike
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape
-from jaxmorph.pipeline.clouds import Points, cell_numbers, require_extent, working_copy
+from jaxmorph.pipeline.clouds import Points, require_extent, working_copy
 from jaxmorph.pipeline.models import Model, resolve_model
 from jaxmorph.pipeline.polish import Lattice, polish
 from jaxmorph.pipeline.register_config import RegisterOptions
@@ -63,20 +64,12 @@ def register_shapes(
             warp = Warp(start, None, np.eye(4))
     with stage("Moving every point"):
         vertices = warp(template)
-        residuals, nearest = _nearest(tree, vertices)
+        residuals, nearest = query_by_cell(tree, vertices)
         before = transform(start, template.vertices)
         report = report_on(
             before, vertices, reference.vertices, template.faces if template.is_mesh else None
         )
     return Registration(vertices, nearest, residuals, warp, start, report, template, reference)
-
-
-def _nearest(tree: KDTree, points: Points) -> tuple[np.ndarray, np.ndarray]:
-    """Asking cell by cell keeps the tree in the cache: four times faster at a million points."""
-    order = np.argsort(cell_numbers(points, (np.ptp(points, axis=0).max() or 1) / 128))
-    distances, indices = np.empty(len(points)), np.empty(len(points), np.int64)
-    distances[order], indices[order] = tree.query(points[order], workers=-1)
-    return distances, indices
 
 
 def _fit(

@@ -35,7 +35,7 @@ def write(file: BinaryIO, shape: Shape) -> None:
     """Binary, unless float32 would move a vertex by a millionth of the shape's size."""
     if not shape.is_mesh:
         raise Malformed("STL cannot hold a point cloud; use .ply or .xyz")
-    corners = shape.vertices[shape.faces]
+    corners = shape.vertices.take(shape.faces, axis=0)
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(np.finfo(float).tiny)
     rounding = np.abs(shape.vertices.astype(np.float32) - shape.vertices).max()
@@ -47,7 +47,7 @@ def write(file: BinaryIO, shape: Shape) -> None:
         facets = np.zeros(len(corners), _FACET)
         facets["normal"], facets["corners"] = normals, corners
         file.write(b"written by jaxmorph".ljust(80) + len(facets).to_bytes(4, "little"))
-        file.write(facets.tobytes())
+        file.write(facets.data)
 
 
 def _binary_corners(path: Path, header: bytes) -> Float[np.ndarray, "corners 3"]:
