@@ -63,11 +63,8 @@ def measure(name: str, inputs: Path, scratch: Path, args: argparse.Namespace) ->
     usage = resource.getrusage(
         resource.RUSAGE_CHILDREN if name in COMMANDS else resource.RUSAGE_SELF
     )
-    return (
-        times[0],
-        min(times[1:]),
-        usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
-    )
+    megabyte = 2**20 if sys.platform == "darwin" else 2**10
+    return times[0], min(times[1:]), usage.ru_maxrss / megabyte
 
 
 def in_new_process(*task: object) -> Cell | str:

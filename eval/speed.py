@@ -92,7 +92,7 @@ def work(job: dict[str, Any]) -> None:
     elif job["side"] == "peer":
         import speed_peer
 
-        measure = speed_peer.prepare(row, job["on_cpu"], job["compile_until"])
+        measure = speed_peer.prepare(row, job["precisions"], job["on_cpu"], job["compile_until"])
     else:
         import speed_floor
 
@@ -172,9 +172,10 @@ def run(rows: list[Row], options: argparse.Namespace, scratch: Path, workers: Ex
         jobs = {} if "machine" in report else {("machine", None): start("machine")}
         for row in wave:
             precisions = options.precisions[-1:] if row.flat_out else options.precisions
-            jobs["ours", row] = start("ours", row, precisions=precisions, on_cpu=on_cpu)
+            job = {"precisions": precisions, "on_cpu": on_cpu}
+            jobs["ours", row] = start("ours", row, **job)
             if with_peer and not row.flat_out:
-                jobs["peer", row] = start("peer", row, on_cpu=on_cpu, compile_until=until)
+                jobs["peer", row] = start("peer", row, **job, compile_until=until)
         latest = max(until, time.time() + 60) + limit
         results = {key: worker.answer(latest) for key, worker in jobs.items()}
         if ("machine", None) in jobs:
@@ -202,7 +203,11 @@ def main() -> None:
     parser.add_argument("--no-peer", action="store_true", help="time ours alone")
     precisions = ["float32", "bfloat16"]
     parser.add_argument(
-        "--precisions", nargs="+", default=precisions, choices=precisions, help="ours"
+        "--precisions",
+        nargs="+",
+        default=precisions,
+        choices=precisions,
+        help="the peer compiles the last",
     )
     parser.add_argument(
         "--compile-seconds",

@@ -39,7 +39,7 @@ def _count(jaxpr: Any) -> Counter[str]:
             continue
         parts = [_count(inner) for inner in jaxprs_in_params(params)]
         if name == "cond":
-            parts = [min(parts, key=lambda part: part["bytes"])]
+            parts = [min(parts, key=lambda part: part.total())]
         for kind, amount in sum(parts, Counter()).items():
             total[kind] += amount * (params["length"] if name == "scan" else 1)
     return total
@@ -47,11 +47,14 @@ def _count(jaxpr: Any) -> Counter[str]:
 
 def prepare() -> Callable[[float], dict[str, Any]]:
     """Compile, and return the function that measures the machine's rates per second."""
-    side, length = (1536, 1 << 26) if jax.default_backend() == "cpu" else (8192, 1 << 29)
+    on_cpu = jax.default_backend() == "cpu"
+    side, length = (1536, 1 << 26) if on_cpu else (8192, 1 << 29)
     matrix = jax.random.normal(jax.random.key(0), (side, side))
     operations = 2 * side**3
+    # A CPU uses its bfloat16 instructions only for a float32 result.
+    product = partial(jnp.matmul, preferred_element_type=jnp.float32 if on_cpu else None)
     jobs = {
-        "bfloat16": (lambda x: x @ x, matrix.astype(jnp.bfloat16), operations),
+        "bfloat16": (lambda x: product(x, x), matrix.astype(jnp.bfloat16), operations),
         "float32": (lambda x: x @ x, matrix, operations),
         "exact": (lambda x: jnp.matmul(x, x, precision="highest"), matrix, operations),
         "bytes": (jnp.sum, jnp.ones(length), 4 * length),

@@ -43,8 +43,13 @@ def output(row: Row, model: Any, x: Any, y: Any, device: str) -> list[float]:
     return summary(row, (result if row.training else result[0]).cpu().numpy(), x)
 
 
-def prepare(row: Row, on_cpu: bool, compile_until: float) -> Callable[[float], dict[str, Any]]:
-    """Compile, unless the clock passes `compile_until`, and return the function that measures."""
+def prepare(
+    row: Row, precisions: list[str], on_cpu: bool, compile_until: float
+) -> Callable[[float], dict[str, Any]]:
+    """Return the function that measures: eager in each precision, and compiled in the last.
+
+    Compiling is given up when the clock passes `compile_until`.
+    """
     device = "cpu" if on_cpu else "cuda"
     model, x, y = inputs(row)
     report: dict[str, Any] = {
@@ -70,13 +75,9 @@ def prepare(row: Row, on_cpu: bool, compile_until: float) -> Callable[[float], d
         if not on_cpu:
             torch.cuda.synchronize()
 
-    calls = {"bfloat16 eager": partial(call, eager, True)}
-    precision, compile_seconds = "bfloat16", 0.0
-    if on_cpu:  # Whether bfloat16 helps there depends on the processor.
-        calls["float32 eager"] = partial(call, eager, False)
+    calls = {f"{name} eager": partial(call, eager, name == "bfloat16") for name in precisions}
+    precision, compile_seconds = precisions[-1], 0.0
     if compile_until > time.time():
-        if on_cpu:
-            precision = min(calls, key=lambda name: seconds_per_call(calls[name], 0)).split()[0]
         mode = "default" if row.training or on_cpu else "reduce-overhead"
         function = torch.compile(eager, dynamic=False, mode=mode)
         compiled = partial(call, function, precision == "bfloat16")

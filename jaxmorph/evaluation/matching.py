@@ -16,6 +16,8 @@ from jaxmorph.evaluation.sharding import Arrays, run_jobs
 from jaxmorph.io.shape import Shape
 
 THRESHOLDS = np.linspace(0, 25, 101)
+# Scoring every vertex of a dense mesh would cost the square of their number.
+_MOST_SCORED = 20_000
 
 
 def match_pair(pair: Pair, **settings: Any) -> Arrays:
@@ -52,7 +54,7 @@ def score_maps(pairs: list[Pair], results: list[Arrays], pool: Executor | None) 
         onto[pair.target].append(k)
     jobs = []
     for target, members in onto.items():
-        truths = {k: pairs[k].truth() for k in members}
+        truths = {k: _scored_points(pairs[k]) for k in members}
         predicted = [results[k]["map"][here] for k, (here, _) in truths.items()]
         jobs.append((target.shape, predicted, [there for _, there in truths.values()]))
     errors: dict[int, np.ndarray] = {}
@@ -89,6 +91,12 @@ def score_maps(pairs: list[Pair], results: list[Arrays], pool: Executor | None) 
     )
     panel = Curves("geodesic error × 100", THRESHOLDS.tolist(), shares)
     return Evaluation(summary, records, [panel], table)
+
+
+def _scored_points(pair: Pair) -> tuple[Indices, Indices]:
+    here, there = pair.truth()
+    kept = np.sort(np.random.default_rng(0).permutation(len(here))[:_MOST_SCORED])
+    return here[kept], there[kept]
 
 
 def _score(job: tuple[Shape, list[Indices], list[Indices]]) -> Arrays:

@@ -3,21 +3,16 @@
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.cells import query_by_cell
-from jaxmorph.geometry.geodesics import edge_graph
+from jaxmorph.geometry.geodesics import edge_distances
 from jaxmorph.geometry.mesh import lengths, unique_edges, unit_area_frame
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape
 
-_DISTANCES_AT_ONCE = 1 << 22
 _PART = 4096
-# Most errors are small, and a search that stops early costs the square of its reach.
-_REACHES = (0.02, 0.06, 0.2, np.inf)
 
 
 def geodesic_error(
@@ -37,25 +32,9 @@ def geodesic_error(
     except ValueError:
         raise InputError(f"predicted has shape {ends.shape}, but truth {starts.shape}") from None
     frame = unit_area_frame(shape.vertices, shape.faces)
-    graph = edge_graph(frame.normalise(shape.vertices), shape.faces)
-    errors = np.where(ends == starts, 0, np.inf)
-    for reach in _REACHES:
-        unknown = np.isinf(errors)
-        errors[unknown] = _distances(graph, starts[unknown], ends[unknown], reach)
-    return np.where(np.isinf(errors), 1, errors)
-
-
-def _distances(
-    graph: sparse.csr_array, starts: np.ndarray, ends: np.ndarray, reach: float
-) -> np.ndarray:
-    sources, source_of = np.unique(starts, return_inverse=True)
-    distances = np.empty(len(starts))
-    step = max(1, _DISTANCES_AT_ONCE // graph.shape[0])
-    for first in range(0, len(sources), step):
-        rows = dijkstra(graph, indices=sources[first : first + step], limit=reach)
-        served = np.flatnonzero((source_of >= first) & (source_of < first + step))
-        distances[served] = rows[source_of[served] - first, ends[served]]
-    return distances
+    vertices = frame.normalise(shape.vertices)
+    errors = edge_distances(vertices, shape.faces, starts.ravel(), ends.ravel())
+    return np.where(np.isinf(errors), 1, errors).reshape(starts.shape)
 
 
 def conformal_distortion(source: ShapeLike, deformed: ArrayLike) -> Float[np.ndarray, "*frames f"]:

@@ -19,7 +19,7 @@ def first_in_cells(points: Points, cell: float) -> Int[np.ndarray, " kept"]:
 def query_by_cell(
     tree: KDTree, points: Points
 ) -> tuple[Float[np.ndarray, " n"], Int[np.ndarray, " n"]]:
-    """`tree.query`, in an order that keeps the tree in the cache: four times faster at a million."""
+    """`tree.query`, in an order that keeps the tree in the cache, which is much faster."""
     order = np.argsort(cell_numbers(points, (np.ptp(points, axis=0).max() or 1) / 128))
     distances, indices = np.empty(len(points)), np.empty(len(points), np.int64)
     distances[order], indices[order] = tree.query(points[order], workers=-1)

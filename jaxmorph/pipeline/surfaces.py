@@ -91,17 +91,23 @@ def with_spectrum(
     size, pairs = len(x.vertices), eigenpairs(work.vertices, work.faces, max(count, gradient_count))
     vectors, mass = pairs["vectors"], pairs["mass"]
     gradients = tangent_gradients(work.vertices, work.faces, vectors[:, :gradient_count])
-    dual = mass[:, None] * vectors
-    if samples is not None:
-        vectors = samples.matrix(work.faces, len(mass)) @ vectors
+    if samples is None:
+        vectors, dual = pad(vectors, size), pad(mass[:, None] * vectors, size)
+        gradients = np.stack([pad(axis, size) for axis in gradients])
+    else:
+        # These arrays can take gigabytes, so each is made once, padded and in float32.
+        sampling = samples.matrix(work.faces, len(mass)).astype(np.float32)
+        sampling.resize(size, len(mass))
+        vectors, real = sampling @ vectors, len(samples.faces)
         # Projecting onto an eigenvector takes several samples, so small meshes drop the highest.
-        vectors[:, max(gradient_count, len(vectors) // 4) :] = 0
-        gradients = gradients[:, samples.corners(work.faces)]
+        vectors[:, max(gradient_count, real // 4) :] = 0
+        gradients = gradients.take(pad(samples.corners(work.faces), size), axis=1)
+        gradients[:, real:] = 0
         # Sampled eigenvectors are not orthonormal, so project by weighted least squares.
-        dual = np.asarray(x.mass)[: len(vectors), None] * vectors
-        dual = dual @ np.linalg.inv(vectors.T @ dual + 1e-3 * np.eye(vectors.shape[1]))
-    gradients = np.stack([_padded(axis, size) for axis in gradients])
-    fields = pairs["values"], _padded(vectors, size), _padded(dual, size), gradients
+        dual = np.asarray(x.mass)[:, None] * vectors
+        inverse = np.linalg.inv(vectors.T @ dual + 1e-3 * np.eye(vectors.shape[1]))
+        dual = dual @ inverse.astype(np.float32)
+    fields = pairs["values"], vectors, dual, gradients
     return replace(x, spectrum=Spectrum(*fields))  # type: ignore[arg-type]
 
 

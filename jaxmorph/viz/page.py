@@ -167,12 +167,16 @@ def _described(title: str, views: list[_View], report: str) -> dict[str, Any]:
 
 def _packed(layer: _Layer, centre: Float[np.ndarray, " 3"], scale: float) -> dict[str, Any]:
     """Positions as 16-bit multiples of `step`; strays far out of view are pulled in."""
-    positions = ((layer.frames - centre) / scale).clip(-8, 8)
-    step = max(np.abs(positions).max(), 1) / np.iinfo(np.int16).max
+    reach = max(np.abs(frame - centre).max() for frame in layer.frames) / scale
+    most = np.iinfo(np.int16).max
+    step = np.clip(reach, 1, 8) / most
+    positions = np.empty(layer.frames.shape, "<i2")
+    for packed, frame in zip(positions, layer.frames, strict=True):
+        packed[:] = np.rint((frame - centre) / (scale * step)).clip(-most, most)
     return {
         "frames": len(positions),
         "step": step,
-        "positions": _base64(np.rint(positions / step), "<i2"),
+        "positions": _base64(positions, "<i2"),
         "faces": _base64(layer.faces, "<u4"),
         "colours": _base64(np.broadcast_to(layer.colours, positions.shape[1:]), "u1"),
         "overlay": layer.overlay,
@@ -180,4 +184,4 @@ def _packed(layer: _Layer, centre: Float[np.ndarray, " 3"], scale: float) -> dic
 
 
 def _base64(array: np.ndarray, dtype: str) -> str:
-    return base64.b64encode(array.astype(dtype).tobytes()).decode()
+    return base64.b64encode(np.ascontiguousarray(array, dtype).data).decode()

@@ -8,14 +8,17 @@ from scipy.spatial.transform import Rotation
 from jaxmorph.errors import InputError
 from jaxmorph.evaluation import metrics
 from jaxmorph.evaluation.baselines import arap_interpolation, straight_line
+from jaxmorph.geometry import geodesics
 
 BALL = trimesh.creation.icosphere(2)
 V, F = BALL.vertices * (1, 2, 3), np.array(BALL.faces)
 TRIANGLE = np.array([[0.0, 0, 0], [2, 0, 0], [0.7, 1, 0]]), np.array([[0, 1, 2]])
 
 
-def test_geodesic_error_agrees_with_floyd_warshall_in_any_units(monkeypatch):
-    monkeypatch.setattr(metrics, "_DISTANCES_AT_ONCE", 1000)
+@pytest.mark.parametrize("cell", [2, 1000])
+def test_geodesic_error_agrees_with_floyd_warshall_in_any_units(monkeypatch, cell):
+    monkeypatch.setattr(geodesics, "_DISTANCES_AT_ONCE", 1000)
+    monkeypatch.setattr(geodesics, "_VERTICES_IN_A_CELL", cell)
     mesh = trimesh.Trimesh(V, F, process=False)
     exact = floyd_warshall(cdist(V, V) * mesh.edges_sparse.toarray()) / np.sqrt(mesh.area)
     rng = np.random.default_rng(0)

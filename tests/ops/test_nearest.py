@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from jaxmorph.ops.nearest import map_blocks, nearest_indices, row_argmax
+from jaxmorph.ops.nearest import (
+    column_argmax,
+    map_blocks,
+    nearest_both_ways,
+    nearest_indices,
+    row_argmax,
+)
 
 
 @pytest.mark.parametrize(
@@ -19,6 +25,17 @@ def test_nearest_matches_a_kd_tree(queries, points, dimension, offset):
     np.testing.assert_allclose(distances, KDTree(b).query(a)[0], atol=1e-4)
 
 
+@pytest.mark.parametrize("n, m, dimension", [(2, 2, 3), (77, 50, 32), (2101, 2048, 3)])
+def test_both_ways_matches_two_kd_trees(n, m, dimension):
+    rng = np.random.default_rng(0)
+    a, b = (np.float32(rng.normal(size=(count, dimension)) + 100) for count in (n, m))
+    a[-1] = b[-1] = np.nan
+    forward, backward = jax.jit(nearest_both_ways)(a, b, np.arange(n) < n - 1, np.arange(m) < m - 1)
+    for queries, points, found in ((a[:-1], b[:-1], forward[:-1]), (b[:-1], a[:-1], backward[:-1])):
+        distances = np.linalg.norm(queries - points[np.asarray(found)], axis=1)
+        np.testing.assert_allclose(distances, KDTree(points).query(queries)[0], atol=1e-3)
+
+
 def test_masked_points_are_never_chosen():
     points = np.random.default_rng(0).normal(size=(64, 3))
     mask = np.arange(64) < 40
@@ -30,6 +47,14 @@ def test_masked_points_are_never_chosen():
 def test_row_argmax_takes_the_first_of_equals(columns):
     scores = np.float32(np.random.default_rng(0).integers(90, size=(40, columns)))
     np.testing.assert_array_equal(jax.jit(row_argmax)(scores), scores.argmax(1))
+
+
+@pytest.mark.parametrize("rows", [1, 33, 1500])
+def test_column_argmax_takes_the_first_of_equals(rows):
+    scores = np.float32(np.random.default_rng(0).integers(-90, 0, size=(rows, 40)))
+    best, first = jax.jit(column_argmax)(scores)
+    np.testing.assert_array_equal(best, scores.max(0))
+    np.testing.assert_array_equal(first, scores.argmax(0))
 
 
 def test_blocks_change_neither_values_nor_gradients():
