@@ -30,13 +30,17 @@ class Case:
     weights: str | None
 
 
+def resized(shape: Shape, size: int) -> tuple[np.ndarray, np.ndarray]:
+    vertices, faces = subdivide(*decimate(shape.vertices, shape.faces, size)[:2], size)
+    if size > len(shape.vertices):  # Subdividing alone leaves facets that are easy to decimate.
+        vertices = smoothed(vertices, faces, 2)
+    return vertices, faces
+
+
 def write_inputs(files: list[str], size: int, folder: Path) -> None:
     """The pair at `size` vertices, and again at another scale, which no cache has seen."""
     for name, file in zip(("source", "target"), files, strict=True):
-        shape = load_shape(file)
-        vertices, faces = subdivide(*decimate(shape.vertices, shape.faces, size)[:2], size)
-        if size > len(shape.vertices):  # Subdividing alone leaves facets that are easy to decimate.
-            vertices = smoothed(vertices, faces, 2)
+        vertices, faces = resized(load_shape(file), size)
         save_shape(folder / f"{name}.ply", (vertices, faces))
         save_shape(folder / f"new_{name}.ply", (vertices * (1.01, 1, 0.99), faces))
 

@@ -12,7 +12,10 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Row:
-    """`size` counts vertices or points; T is `time_steps` and Q is `grid`."""
+    """`size` counts vertices or points; T is `time_steps` and Q is `grid`.
+
+    A row that is `alone` has the machine to itself while it compiles.
+    """
 
     name: str
     method: str
@@ -22,11 +25,17 @@ class Row:
     stage: str | None = None
     grid: int = 64
     accelerator_batch: int | None = None
+    alone: bool = False
 
     @property
     def flat_out(self) -> bool:
-        """Throughput at any cost in compile time. Only on an accelerator, and without the peer."""
+        """Throughput at any cost in compile time."""
         return self.accelerator_batch is not None
+
+    @property
+    def compared(self) -> bool:
+        """The other rows run only on an accelerator, in one precision and without the peer."""
+        return not (self.flat_out or self.alone)
 
     @property
     def geodesic(self) -> bool:
@@ -44,6 +53,7 @@ ROWS = [
         Row(f"neuromorph-{work}-{size}-T{steps}", "neuromorph", work == "train", size, steps)
         for work, size, steps in product(("train", "infer"), (1024, 2000), (1, 8))
     ),
+    Row("neuromorph-first-step", "neuromorph", True, 1024, 1, alone=True),
     Row("neuromorph-batch256", "neuromorph", True, 1024, 1, accelerator_batch=256),
     Row("dispvox-train-displacement", "dispvox", True, 4096, stage="displacement"),
     Row("dispvox-train-refinement", "dispvox", True, 4096, stage="refinement"),

@@ -62,9 +62,10 @@ class Block(EdgeConv):
         parts = [params[name] for name in ("centre", "difference")]
         kernel = np.vstack([np.pad(part, ((0, self.padding), (0, 0))) for part in parts])
         super().__init__(nn.Identity(), aggr="max")
-        self.nn = linear(kernel, params["bias"])
+        first = "pooled" not in params
+        self.nn = linear(kernel, params["bias"] if first else None)
         self.second = linear(params["kernel"])
-        self.pooled = linear(params["pooled"]) if "pooled" in params else None
+        self.pooled = None if first else linear(params["pooled"], params["bias"])
 
     def forward(self, x: Tensor, edges: Tensor, pooled: Tensor | None = None) -> Tensor:
         x = functional.pad(x, (0, self.padding))

@@ -16,11 +16,16 @@ def first_in_cells(points: Points, cell: float) -> Int[np.ndarray, " kept"]:
     return np.sort(np.unique(cell_numbers(points, cell), return_index=True)[1])
 
 
+def cell_order(points: Points) -> Int[np.ndarray, " n"]:
+    """An order that keeps neighbours together, and so a search tree in the cache."""
+    return np.argsort(cell_numbers(points, (np.ptp(points, axis=0).max() or 1) / 128))
+
+
 def query_by_cell(
     tree: KDTree, points: Points
 ) -> tuple[Float[np.ndarray, " n"], Int[np.ndarray, " n"]]:
-    """`tree.query`, in an order that keeps the tree in the cache, which is much faster."""
-    order = np.argsort(cell_numbers(points, (np.ptp(points, axis=0).max() or 1) / 128))
+    """`tree.query`, which is several times faster in `cell_order` at a million points."""
+    order = cell_order(points)
     distances, indices = np.empty(len(points)), np.empty(len(points), np.int64)
     distances[order], indices[order] = tree.query(points[order], workers=-1)
     return distances, indices

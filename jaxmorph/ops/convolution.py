@@ -1,7 +1,6 @@
 """The 3x3x3 convolution of a volume."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -11,7 +10,7 @@ Volume = Float[Array, "q q q channels"]
 Kernel = Float[Array, "3 3 3 channels out"]
 
 # Winograd's F(4, 3) on the points 0, ±1, ±2 and ∞ (Lavin and Gray 2016).
-_ON_SLICES = np.float32(
+_ON_SLICES = np.array(
     [
         [4, 0, -5, 0, 1, 0],
         [0, -4, -4, 1, 1, 0],
@@ -21,11 +20,9 @@ _ON_SLICES = np.float32(
         [0, 4, 0, -5, 0, 1],
     ]
 )
-_ON_KERNEL = (
-    np.float32([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-)
-_ON_PRODUCTS = np.float32(
-    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+_ON_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]])
+_ON_PRODUCTS = np.array(
+    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
 )
 
 
@@ -45,14 +42,15 @@ def _convolve_slices(volume: Volume, kernel: Kernel) -> Volume:
     mixing = np.zeros((6, tiles, 4 * tiles + 2), np.float32)
     for tile in range(tiles):
         mixing[:, tile, 4 * tile : 4 * tile + 6] = _ON_SLICES
-    slices = widened(volume).reshape(side, -1)
+    slices, kernel = widened(volume).reshape(side, -1), widened(kernel)
 
-    def product(mix: Array, taps: Array) -> Array:
-        mixed, layout = (mix @ slices).reshape(tiles, *volume.shape[1:]), ("NHWC", "HWIO", "NHWC")
+    def product(mix: np.ndarray, shares: list[float]) -> Array:
+        mixed = (mix[:, 1 : side + 1] @ slices).reshape(tiles, *volume.shape[1:])
+        taps = shares[0] * kernel[0] + shares[1] * kernel[1] + shares[2] * kernel[2]
+        layout = ("NHWC", "HWIO", "NHWC")
         return jax.lax.conv_general_dilated(mixed, taps, (1, 1), "SAME", dimension_numbers=layout)
 
-    kernels = jnp.tensordot(_ON_KERNEL, widened(kernel), 1)
-    products = jax.lax.map(lambda pair: product(*pair), (mixing[..., 1 : side + 1], kernels))
+    products = map(product, mixing, (_ON_KERNEL / 24).tolist())
     first, *rest = (
         weights[:, None, None, None] * part[:, None]
         for weights, part in zip(_ON_PRODUCTS.T, products, strict=True)

@@ -18,7 +18,7 @@ from jaxmorph.pipeline.landmarks import Landmarks
 from jaxmorph.pipeline.surfaces import on_both
 
 # Smooth the first map, make it locally rigid, then pull to nearest points as the stiffness falls.
-_STIFFNESS = np.repeat(np.float32([2, 1, 0.3, 0.1]), [14, 7, 7, 6])
+_STIFFNESS = np.repeat(np.array([2, 1, 0.3, 0.1], np.float32), [14, 7, 7, 6])
 _SMOOTHING, _SETTLING = 2, 6
 _ROUNDS = Rounds(_STIFFNESS, *(np.arange(len(_STIFFNESS)) >= k for k in (_SMOOTHING, _SETTLING)))  # type: ignore[arg-type]
 # Steps along the mesh can get stuck, so a search of the whole shape ends each span of rounds.

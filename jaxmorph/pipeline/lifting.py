@@ -5,8 +5,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
+from jaxmorph.geometry.cells import cell_order
 from jaxmorph.geometry.closest import SurfacePoints
-from jaxmorph.geometry.mesh import Faces, Vertices, face_areas
+from jaxmorph.geometry.mesh import Faces, Vertices, face_areas, lengths
 from jaxmorph.geometry.working import Proxy, WorkingCopy
 
 # In units of √area, about a body's height.
@@ -49,9 +50,11 @@ def _anchor_loose_parts(work: WorkingCopy, points: Vertices) -> sparse.csr_array
 def locate(points: Vertices, vertices: Vertices, faces: Faces) -> tuple[SurfacePoints, np.ndarray]:
     """The place on a mesh, and the vertex, for points that lie on it or very near."""
     usable = np.flatnonzero(face_areas(vertices, faces) > 0)
-    _, found, places = igl.point_mesh_squared_distance(points, vertices, faces[usable])
-    found = usable[found]
-    spokes = vertices[faces[found]] - places[:, None]
-    areas = np.linalg.norm(np.cross(np.roll(spokes, 1, 1), np.roll(spokes, -1, 1)), axis=2) + 1e-300
+    usable, order = usable[cell_order(vertices[faces[usable, 0]])], cell_order(points)
+    _, found, places = igl.point_mesh_squared_distance(points[order], vertices, faces[usable])
+    as_given = np.argsort(order)
+    found, places = usable[found[as_given]], places[as_given]
+    spokes = vertices.take(faces[found], axis=0) - places[:, None]
+    areas = lengths(np.cross(np.roll(spokes, 1, 1), np.roll(spokes, -1, 1))) + 1e-300
     corner = np.einsum("nkd,nkd->nk", spokes, spokes).argmin(axis=1)
     return SurfacePoints(found, areas / areas.sum(1, keepdims=True)), faces[found, corner]

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from scipy.spatial import KDTree
 
+from jaxmorph.geometry.cells import Points
 from jaxmorph.geometry.mesh import area_vectors
 
-Points = Float[np.ndarray, "n 3"]
 _SAMPLES, _TREE_POINTS = 3000, 50_000
 
 
