@@ -22,7 +22,9 @@ _STIFFNESS = np.repeat(np.array([2, 1, 0.3, 0.1], np.float32), [14, 7, 7, 6])
 _SMOOTHING, _SETTLING = 2, 6
 _ROUNDS = Rounds(_STIFFNESS, *(np.arange(len(_STIFFNESS)) >= k for k in (_SMOOTHING, _SETTLING)))  # type: ignore[arg-type]
 # Steps along the mesh can get stuck, so a search of the whole shape ends each span of rounds.
+# From a poor map they get stuck more often.
 _SPANS = (0, _SETTLING, 21, len(_STIFFNESS))
+_SHORT_SPANS = (0, *range(_SETTLING, len(_STIFFNESS) + 1, 2))
 _RING = 8
 # Two estimates further apart than this may lie on different limbs, and are not averaged.
 _AGREEMENT = 0.05
@@ -55,7 +57,12 @@ def _sheet(mesh: Proxy, bender: Bender) -> Sheet:
 
 
 def _bend_onto(
-    source: Proxy, target: Proxy, sheets: list[Sheet], maps: tuple[Map, Map], pins: Landmarks
+    source: Proxy,
+    target: Proxy,
+    sheets: list[Sheet],
+    maps: tuple[Map, Map],
+    pins: Landmarks,
+    doubtful: bool,
 ) -> Alignment:
     """ARAP under a falling stiffness, pulled to the nearest points in position and normal."""
     n, size = len(source.vertices), len(sheets[0].vertices)
@@ -68,7 +75,7 @@ def _bend_onto(
     goals, pinned = np.array(first_goals(*sheets, padded(maps))), np.zeros(size, bool)
     goals[pins[:, 0]], pinned[pins[:, 0]] = target.vertices[pins[:, 1]], True
     shapes = jax.device_put((goals, goals))
-    for span in pairwise(_SPANS):
+    for span in pairwise(_SHORT_SPANS if doubtful else _SPANS):
         shapes = bend(*sheets, goals, pinned, shapes, padded(maps), _ROUNDS, span)
         bent = np.asarray(shapes[0], float)[:n]
         here = np.hstack([bent, NORMAL_LENGTH * vertex_normals(bent, source.faces)])
@@ -86,13 +93,14 @@ def align(
     target: Proxy,
     maps: tuple[Map, Map],
     pins: Landmarks,
+    doubtful: bool,
 ) -> Alignment:
     """Bend each shape onto the other, and average the two estimates of each map."""
     sheets = on_both(lambda side: _sheet(*side), (source, benders[0]), (target, benders[1]))
     there, back = on_both(
         lambda arguments: _bend_onto(*arguments),
-        (source, target, sheets, maps, pins),
-        (target, source, sheets[::-1], maps[::-1], pins[:, ::-1]),
+        (source, target, sheets, maps, pins, doubtful),
+        (target, source, sheets[::-1], maps[::-1], pins[:, ::-1], doubtful),
     )
 
     def mean(own: Vertices, other: Vertices) -> Vertices:

@@ -30,7 +30,7 @@ from jaxmorph.progress import stage
 
 Map = Int[np.ndarray, " n"]
 # Round trips, in units of √area. Pairs that the weights suit score about 0.005.
-_WORTH_FITTING, INCONSISTENT = 0.012, 0.06
+DOUBTFUL, INCONSISTENT = 0.012, 0.06
 _MOST_FITS = 3
 
 
@@ -140,10 +140,10 @@ def spectral_guess(
             mirrored = pair.match(model, mirrored=True)
             flip = pair.miss(mirrored, landmarks) < pair.miss(best, landmarks) / 2 - 0.02
             best = pair.match(model, flip, landmarks)
-        elif best.doubt > _WORTH_FITTING:
+        elif best.doubt > DOUBTFUL:
             mirrored = pair.match(model, mirrored=True)
             best = mirrored if mirrored.doubt < best.doubt / 2 else best
-    if options.fit == "always" or (options.fit == "auto" and best.doubt > _WORTH_FITTING):
+    if options.fit == "always" or (options.fit == "auto" and best.doubt > DOUBTFUL):
         from jaxmorph.pipeline.fitting import fit_to_pair
 
         with stage("Fitting the model to this pair (compiled on first use)"):
@@ -155,6 +155,6 @@ def spectral_guess(
                 if fitted.doubt >= best.doubt:
                     break
                 best = fitted
-                if best.doubt < 2 * _WORTH_FITTING:
+                if best.doubt < 2 * DOUBTFUL:
                     break
     return min(best, pair.read_out(best), key=lambda guess: guess.doubt) if read_out else best

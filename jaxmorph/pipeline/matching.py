@@ -18,7 +18,7 @@ from jaxmorph.pipeline.align import Alignment, align
 from jaxmorph.pipeline.bending import Bender
 from jaxmorph.pipeline.config import MatchOptions
 from jaxmorph.pipeline.edge_guess import edge_guess
-from jaxmorph.pipeline.guess import INCONSISTENT, Map, round_trip, spectral_guess
+from jaxmorph.pipeline.guess import DOUBTFUL, INCONSISTENT, Guess, Map, round_trip, spectral_guess
 from jaxmorph.pipeline.heading import SAME_HEADING, turn_between
 from jaxmorph.pipeline.landmarks import Landmarks, as_landmarks
 from jaxmorph.pipeline.lifting import Follower, locate
@@ -119,16 +119,17 @@ def _refine(
     benders: tuple[Bender, Bender],
     ours: WorkingCopy,
     theirs: WorkingCopy,
-    maps: tuple[Map, Map],
+    guess: Guess,
     pins: Landmarks,
     method: str,
 ) -> Alignment:
+    maps = guess.forward, guess.backward
     if method in ("shells", "both"):
         with stage("Smooth Shells"):
             maps = smooth_shells(ours, theirs, *maps)
     if method in ("align", "both"):
         with stage("Aligning in space"):
-            return align(benders, ours, theirs, maps, pins)
+            return align(benders, ours, theirs, maps, pins, guess.doubt > DOUBTFUL)
     mapped = theirs.vertices[maps[0]]
     # The report and the morph need a shape, and a map to vertices is too jagged for one.
     smoothed = benders[0].settle(mapped, 0.5, benders[0].pull, rounds=4)
@@ -171,7 +172,7 @@ def solve(
         theirs, there, target_faces = _mirror_image(theirs), there * _MIRROR, target_faces[:, ::-1]
     size = shared_size(ours, theirs)
     bender, reverse = on_both(lambda side: Bender(side.vertices, side.faces, size), ours, theirs)
-    refined = _refine((bender, reverse), ours, theirs, guess[:2], pins, options.refine)
+    refined = _refine((bender, reverse), ours, theirs, guess, pins, options.refine)
 
     with stage("Carrying the map to every vertex"):
         (landing, forward), (_, backward) = on_both(
