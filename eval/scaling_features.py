@@ -87,8 +87,8 @@ def network(step: str, case: Case) -> Call:
     model = init_model(MatchArchitecture(encoder="edge" if step == "edge" else "spectral"))
     if step == "prepare":
         return lambda: jax.block_until_ready(prepare(case.source, model))
-    x, encode = prepare(case.source, model), jax.jit(features)
-    return lambda: jax.block_until_ready(encode(model, x))
+    x = prepare(case.source, model)
+    return lambda: jax.block_until_ready(features(model, x))
 
 
 def correspond(refine: str, fit: str, case: Case) -> Call:

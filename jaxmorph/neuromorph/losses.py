@@ -12,6 +12,7 @@ from jaxmorph.ops.batching import map_stacked
 from jaxmorph.ops.correspondence import (
     blend,
     geodesic_loss,
+    pull,
     registration_loss,
     similarities,
     soft_correspondence,
@@ -137,12 +138,12 @@ def spectral_loss(
     cx, cy = (matmul(s.require_spectrum().dual[:, :k].T, f) for s, f in ((x, fx), (y, fy)))
     identity, maps = jnp.eye(k), []
     terms = dict.fromkeys(("orthogonal", "agreement", "dirichlet"), jnp.zeros(()))
-    for a, b, ca, cb, rows in ((x, y, cx, cy, scores), (y, x, cy, cx, scores.T)):
+    for a, b, ca, cb, axis in ((x, y, cx, cy, 1), (y, x, cy, cx, 0)):
         here, there = a.require_spectrum(), b.require_spectrum()
         penalty = _RESOLVENT_WEIGHT * resolvent_penalty(there.values[:k], here.values[:k])
         fitted = fit_functional_map(cb, ca, penalty)
         functions = jnp.concatenate([there.vectors[:, :k], b.vertices], axis=1)
-        pulled = matmul(soft_correspondence(rows, b.mask), functions)
+        pulled = pull(soft_correspondence(scores, b.mask, axis), functions, axis)
         terms["orthogonal"] += jnp.sum((matmul(fitted.T, fitted) - identity) ** 2)
         terms["agreement"] += jnp.sum((fitted - matmul(here.dual[:, :k].T, pulled[:, :k])) ** 2)
         if smoothness:

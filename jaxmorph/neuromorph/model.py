@@ -43,6 +43,8 @@ def _interpolator(c: MatchArchitecture) -> EdgeNetwork:
     return EdgeNetwork(c.width, c.blocks, 3, c.precision, output_scale=0.02)
 
 
+# Jitted so that both shapes of a pair share one trace.
+@jax.jit
 def features(model: MatchModel, x: Surface) -> Float[Array, "n c"]:
     """A descriptor for each vertex."""
     variables = {"params": model.params["encoder"]}

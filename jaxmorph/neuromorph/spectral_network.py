@@ -1,13 +1,31 @@
 """The spectral encoder: learned diffusion and tangent gradients, after DiffusionNet."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxmorph.neuromorph.initialisers import UNIFORM
+from jaxmorph.ops.nearest import map_blocks
 from jaxmorph.ops.spectral import Spectrum, wave_kernel_signatures
 
 _SIGNATURES = 128
+
+
+class Layer(nn.Module):
+    """A square layer as a plain function, which unlike a module may be called inside a loop."""
+
+    width: int
+    has_bias: bool = True
+
+    @nn.compact
+    def __call__(self) -> Callable[[Array], Array]:
+        kernel = self.param("kernel", UNIFORM, (self.width, self.width))
+        if not self.has_bias:
+            return lambda x: x @ kernel.astype(x.dtype)
+        bias = self.param("bias", nn.initializers.zeros, (self.width,))
+        return lambda x: x @ kernel.astype(x.dtype) + bias.astype(x.dtype)
 
 
 class DiffusionBlock(nn.Module):
@@ -25,17 +43,20 @@ class DiffusionBlock(nn.Module):
         coefficients = decay * (spectrum.dual.T @ x)
         # Mixing channels commutes with taking gradients, and is cheaper on coefficients.
         mixed = (coefficients, coefficients @ real, coefficients @ imaginary)
-        (gx, gy), (real_x, real_y), (imaginary_x, imaginary_y) = (
-            [axis @ c.astype(dtype) for axis in spectrum.gradients] for c in mixed
-        )
-        turning = jnp.tanh(gx * (real_x - imaginary_y) + gy * (real_y + imaginary_x))
+        first, second, last = (Layer(width, name=name)() for name in ("input", "hidden", "output"))
+        on_turning = Layer(width, False, name="turning")()
+        diffused = Layer(width, False, name="diffused")()(coefficients.astype(dtype))
 
-        def dense(name: str, bias: bool = True) -> nn.Dense:
-            return nn.Dense(width, bias, dtype=dtype, kernel_init=UNIFORM, name=name)
+        def update(rows: tuple[Array, ...]) -> Array:
+            x, vectors, *gradients = rows
+            (gx, gy), (real_x, real_y), (imaginary_x, imaginary_y) = (
+                [axis @ c.astype(dtype) for axis in gradients] for c in mixed
+            )
+            turning = jnp.tanh(gx * (real_x - imaginary_y) + gy * (real_y + imaginary_x))
+            hidden = first(x) + vectors @ diffused + on_turning(turning)
+            return x + last(nn.relu(second(nn.relu(hidden))))
 
-        diffused = spectrum.vectors @ dense("diffused", False)(coefficients)
-        hidden = dense("input")(x) + diffused + dense("turning", False)(turning)
-        return x + dense("output")(nn.relu(dense("hidden")(nn.relu(hidden))))
+        return map_blocks(update, (x, spectrum.vectors, *spectrum.gradients), 2 * width)
 
 
 class SpectralNetwork(nn.Module):

@@ -44,11 +44,12 @@ def blend(
     soft: Float[Array, "n m"], points: Float[Array, "_ 3"], axis: int = 1
 ) -> Float[Array, "_ 3"]:
     """Π Y, for points that lie along `axis`."""
-    return _product(soft, points, axis)
+    return pull(soft, points, axis)
 
 
-def _product(soft: Array, points: Array, axis: int) -> Array:
-    return matmul(soft, points) if axis == 1 else matmul(points.T, soft).T
+def pull(soft: Float[Array, "n m"], values: Float[Array, "_ c"], axis: int) -> Float[Array, "_ c"]:
+    """Π F, for values that lie along `axis`. `blend` has a faster gradient for three channels."""
+    return matmul(soft, values) if axis == 1 else matmul(values.T, soft).T
 
 
 @blend.defjvp
@@ -56,7 +57,7 @@ def _blend_jvp(axis: int, primals: tuple, tangents: tuple) -> tuple[Array, Array
     """Written as three sums, the gradient in Π fuses into the softmax's and is never stored."""
     (soft, points), (d_soft, d_points) = primals, tangents
     sums = [jnp.sum(d_soft * jnp.expand_dims(points[:, k], 1 - axis), axis) for k in range(3)]
-    return blend(soft, points, axis), jnp.stack(sums, axis=1) + _product(soft, d_points, axis)
+    return blend(soft, points, axis), jnp.stack(sums, axis=1) + pull(soft, d_points, axis)
 
 
 def registration_loss(

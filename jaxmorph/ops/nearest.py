@@ -10,21 +10,29 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxmorph.ops.batching import vary_alike
 from jaxmorph.ops.linalg import matmul
 
+Rows = TypeVar("Rows")
 Result = TypeVar("Result")
 _BLOCK_ENTRIES = 1 << 21
 _GROUP = 64
 
 
-def map_blocks(
-    function: Callable[[Float[Array, "block d"]], Result], rows: Float[Array, "n d"], width: int
-) -> Result:
-    """Apply a row-wise function that needs `width` numbers a row, in bounded memory."""
-    count = len(rows)
-    blocks = -(-count // max(16, _BLOCK_ENTRIES // width))
+def _blocks(count: int, width: int) -> tuple[int, int]:
+    """How many blocks of equal size hold `count` rows of `width` numbers, and that size."""
+    blocks = max(1, -(-count // max(16, _BLOCK_ENTRIES // width)))
+    return blocks, -(-count // blocks)
+
+
+def map_blocks(function: Callable[[Rows], Result], rows: Rows, width: int) -> Result:
+    """Apply a row-wise function that needs `width` numbers a row, in bounded memory.
+
+    `rows` is a matrix, or a tuple of matrices with equally many rows.
+    """
+    count = len(jax.tree.leaves(rows)[0])
+    blocks, size = _blocks(count, width)
     if blocks <= 1:
         return function(rows)
-    size = -(-count // blocks)
-    padded = jnp.pad(rows, ((0, blocks * size - count), (0, 0))).reshape(blocks, size, -1)
+    padding = (0, blocks * size - count), (0, 0)
+    padded = jax.tree.map(lambda a: jnp.pad(a, padding).reshape(blocks, size, -1), rows)
     results = jax.lax.map(jax.checkpoint(function), padded)
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:count], results)
 
@@ -85,8 +93,7 @@ def nearest_both_ways(
     x, y = jax.lax.stop_gradient((x, y))
     centre = jnp.sum(jnp.where(y_mask[:, None], y, 0), 0) / jnp.maximum(jnp.sum(y_mask), 1)
     lifted, keys = _lifted(x - centre, x_mask, 0), _lifted(y - centre, y_mask, 1).T
-    blocks = -(-len(x) // max(16, _BLOCK_ENTRIES // len(y)))
-    size = -(-len(x) // blocks)
+    blocks, size = _blocks(len(x), len(y))
     # Repeats of the last row never win, as ties go to the first.
     lifted = jnp.pad(lifted, ((0, blocks * size - len(x)), (0, 0)), "edge")
 

@@ -48,6 +48,7 @@ def resolvent_penalty(
     return (jnp.sqrt(b) / (b + 1) - jnp.sqrt(a) / (a + 1)) ** 2 + (1 / (b + 1) - 1 / (a + 1)) ** 2
 
 
+@jax.jit
 def fit_functional_map(
     given: Float[Array, "k c"], wanted: Float[Array, "k c"], penalty: Float[Array, "k k"]
 ) -> Float[Array, "k k"]:

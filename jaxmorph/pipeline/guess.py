@@ -147,7 +147,7 @@ def spectral_guess(
         from jaxmorph.pipeline.fitting import fit_to_pair
 
         with stage("Fitting the model to this pair (compiled on first use)"):
-            x, y = (coarse_surface(side, model.config) for side in pair.sides)
+            x, y = on_both(lambda side: coarse_surface(side, model.config), *pair.sides)
             y, tuned = _reflected(y) if best.mirrored else y, model
             for _ in range(_MOST_FITS):
                 tuned = fit_to_pair(tuned, x, y, steps=options.fit_steps)
