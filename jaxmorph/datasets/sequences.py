@@ -17,6 +17,7 @@ from jaxmorph.io.atomic import PathLike
 from jaxmorph.io.read import ShapeWarning, load_shape, shape_files
 from jaxmorph.io.shape import Shape
 from jaxmorph.io.validate import validated
+from jaxmorph.locks import READING_NUMPY
 from jaxmorph.progress import track
 
 Indices = Int[np.ndarray, " k"]
@@ -87,7 +88,7 @@ def _read_sequence(path: Path) -> Registered | None:
     if path.suffix.lower() != ".npz":
         return None
     try:
-        with np.load(path, allow_pickle=False) as stored:
+        with READING_NUMPY, np.load(path, allow_pickle=False) as stored:
             frames, faces = stored.get("vertices"), stored.get("faces")
     except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: is damaged or not an .npz file ({error})") from error

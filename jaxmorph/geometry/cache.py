@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
+from jaxmorph.locks import READING_NUMPY
+
 Arrays = dict[str, np.ndarray]
 _LIMIT_BYTES = 4 << 30
 
@@ -31,7 +33,12 @@ def cached(name: str, arrays: Sequence[np.ndarray], compute: Callable[[], Arrays
         digest.update(np.ascontiguousarray(array).tobytes())
     path = cache_folder() / "arrays" / f"{name}-{digest.hexdigest()[:32]}.npz"
     unreadable = (OSError, ValueError, EOFError, zipfile.BadZipFile)
-    with contextlib.suppress(*unreadable), path.open("rb") as file, np.load(file) as stored:
+    with (
+        contextlib.suppress(*unreadable),
+        READING_NUMPY,
+        path.open("rb") as file,
+        np.load(file) as stored,
+    ):
         return dict(stored)
     result = compute()
     # A full or read-only disk costs time, not the result.

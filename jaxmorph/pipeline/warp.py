@@ -15,6 +15,7 @@ from jaxmorph.geometry.buckets import pad
 from jaxmorph.io.atomic import PathLike, check_output
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.write import save_arrays
+from jaxmorph.locks import READING_NUMPY
 from jaxmorph.pipeline.clouds import Points
 
 FORMAT_VERSION = 1
@@ -102,7 +103,7 @@ def save_warp(path: PathLike, warp: Warp | VoxelWarp) -> None:
 def load_warp(path: PathLike) -> Warp:
     """Read a warp that `save_warp` wrote."""
     try:
-        with np.load(path, allow_pickle=False) as stored:
+        with READING_NUMPY, np.load(path, allow_pickle=False) as stored:
             version = int(stored["warp_version"])
             if version <= FORMAT_VERSION:
                 return _warp_from(dict(stored))

@@ -14,6 +14,7 @@ from jaxtyping import Num
 from jaxmorph.io.formats.stored import WIDEST_POINT, Stored
 from jaxmorph.io.shape import Shape
 from jaxmorph.io.validate import MAX_FACES, Malformed, check_counts
+from jaxmorph.locks import READING_NUMPY
 
 _VERTEX_NAMES = (
     "vertices", "verts", "vert", "vertex", "v", "points", "pos", "positions", "xyz", "nodes",
@@ -26,7 +27,7 @@ _Fields = Mapping[str, Callable[[], np.ndarray]]
 
 
 def read_npy(path: Path) -> Stored:
-    with open(path, "rb") as file:
+    with READING_NUMPY, open(path, "rb") as file:
         return Stored(_point_rows(_read_array(file)))
 
 
@@ -35,7 +36,7 @@ def read_npz(path: Path) -> Stored:
         with zipfile.ZipFile(path) as archive:
 
             def member(name: str) -> np.ndarray:
-                with archive.open(name) as file:
+                with READING_NUMPY, archive.open(name) as file:
                     return _read_array(file)
 
             fields = {
