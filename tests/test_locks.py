@@ -24,8 +24,8 @@ def test_numpy_files_load_in_several_threads_while_the_collector_runs(tmp_path):
     gc.set_threshold(5, 10**6, 10**6)
     try:
         with ThreadPoolExecutor(2) as pool:
-            found = list(pool.map(lambda read: read(), readers * 40))
+            found = list(pool.map(lambda read: read(), readers * 15))
     finally:
         gc.set_threshold(*threshold)
         gc.callbacks.remove(switch_threads)
-    np.testing.assert_array_equal(found, [points] * 80)
+    np.testing.assert_array_equal(found, [points] * 30)

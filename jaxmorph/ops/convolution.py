@@ -1,9 +1,11 @@
 """The 3x3x3 convolution of a volume."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxmorph.ops.batching import vary_alike
 from jaxmorph.ops.segments import widened
 
 Volume = Float[Array, "q q q channels"]
@@ -33,6 +35,7 @@ def _convolve_volume(volume: Volume, kernel: Kernel) -> Volume:
     )[0]
 
 
+@jax.custom_vjp
 def _convolve_slices(volume: Volume, kernel: Kernel) -> Volume:
     """The same sum from 2D convolutions, which XLA runs several times faster on a CPU.
 
@@ -58,9 +61,29 @@ def _convolve_slices(volume: Volume, kernel: Kernel) -> Volume:
     return sum(rest, first).reshape(4 * tiles, *first.shape[2:])[:side].astype(volume.dtype)
 
 
+def _neighbours(volume: Volume, axis: int) -> list[Volume]:
+    """Each voxel's neighbour before it along an axis, itself, and its neighbour after it."""
+    padded = jnp.pad(volume, [(int(k == axis),) * 2 for k in range(4)])
+    return [jax.lax.slice_in_dim(padded, k, k + len(volume), axis=axis) for k in range(3)]
+
+
+def _slices_backward(saved: tuple[Volume, Kernel], cotangent: Volume) -> tuple[Volume, Kernel]:
+    """Autodiff would make the kernel's gradient a convolution that XLA runs very slowly."""
+    volume, kernel = saved
+    inputs = jnp.concatenate(_neighbours(widened(volume), 2), axis=-1)
+    outputs = jnp.concatenate(_neighbours(widened(cotangent), 1)[::-1], axis=-1)
+    sums = jnp.stack([jnp.tensordot(outputs, x, ((0, 1, 2),) * 2) for x in _neighbours(inputs, 0)])
+    on_kernel = sums.reshape(3, 3, kernel.shape[4], 3, -1).transpose(0, 1, 3, 4, 2)
+    on_volume = _convolve_slices(cotangent, kernel[::-1, ::-1, ::-1].mT)
+    return on_volume, on_kernel.astype(kernel.dtype)
+
+
+_convolve_slices.defvjp(lambda *given: (_convolve_slices(*given), given), _slices_backward)
+
+
 @jax.jit
 def convolve(volume: Volume, kernel: Kernel) -> Volume:
     """Cross-correlation with zero padding."""
     return jax.lax.platform_dependent(
-        volume, kernel, cpu=_convolve_slices, default=_convolve_volume
+        *vary_alike((volume, kernel)), cpu=_convolve_slices, default=_convolve_volume
     )
