@@ -67,18 +67,25 @@ def column_argmax(scores: Float[Array, "n m"]) -> tuple[Float[Array, " m"], Int[
     return best, len(scores) - first.astype(int)
 
 
+def _centre(points: Float[Array, "n d"], mask: Bool[Array, " n"]) -> Float[Array, " d"]:
+    """Centring limits cancellation in q·p − |p|²/2."""
+    return jnp.sum(jnp.where(mask[:, None], points, 0), 0) / jnp.maximum(jnp.sum(mask), 1)
+
+
+def _with_bias(points: Float[Array, "n d"], mask: Bool[Array, " n"]) -> Float[Array, "n d+1"]:
+    """Each point p followed by −|p|²/2, or by a very low number if it is masked."""
+    points = jnp.where(mask[:, None], points, 0)
+    return jnp.column_stack([points, jnp.where(mask, -0.5 * jnp.sum(points**2, axis=1), -1e30)])
+
+
 def nearest_indices(
     queries: Float[Array, "n d"], points: Float[Array, "m d"], mask: Bool[Array, " m"] | None = None
 ) -> Int[Array, " n"]:
     """For each query, the index of the nearest point among those that `mask` keeps."""
     queries, points = jax.lax.stop_gradient((queries, points))
     keep = jnp.ones(len(points), bool) if mask is None else mask
-    points = jnp.where(keep[:, None], points, 0)
-    # Centring limits cancellation in q·p − |p|²/2.
-    centre = jnp.sum(points, 0) / jnp.maximum(jnp.sum(keep), 1)
-    points = points - centre
-    bias = jnp.where(keep, -0.5 * jnp.sum(points * points, axis=1), -1e30)
-    keys = jnp.concatenate([points, bias[:, None]], axis=1).T
+    centre = _centre(points, keep)
+    keys = _with_bias(points - centre, keep).T
     lifted = jnp.pad(queries - centre, ((0, 0), (0, 1)), constant_values=1)
     return map_blocks(lambda block: row_argmax(matmul(block, keys)), lifted, len(points))
 
@@ -91,8 +98,10 @@ def nearest_both_ways(
 ) -> tuple[Int[Array, " n"], Int[Array, " m"]]:
     """`nearest_indices` from x to y and from y to x, for the price of one matrix product."""
     x, y = jax.lax.stop_gradient((x, y))
-    centre = jnp.sum(jnp.where(y_mask[:, None], y, 0), 0) / jnp.maximum(jnp.sum(y_mask), 1)
-    lifted, keys = _lifted(x - centre, x_mask, 0), _lifted(y - centre, y_mask, 1).T
+    centre = _centre(y, y_mask)
+    # Each side's bias meets a 1 on the other, so that the products are −|x − y|² / 2.
+    lifted = jnp.pad(_with_bias(x - centre, x_mask), ((0, 0), (0, 1)), constant_values=1)
+    keys = jnp.insert(_with_bias(y - centre, y_mask), y.shape[1], 1, axis=1).T
     blocks, size = _blocks(len(x), len(y))
     # Repeats of the last row never win, as ties go to the first.
     lifted = jnp.pad(lifted, ((0, blocks * size - len(x)), (0, 0)), "edge")
@@ -107,11 +116,3 @@ def nearest_both_ways(
     nothing = jnp.full(len(y), -jnp.inf, keys.dtype), jnp.zeros(len(y), starts.dtype)
     (_, backward), forward = jax.lax.scan(search, vary_alike((nothing, lifted, keys))[0], starts)
     return forward.ravel()[: len(x)], backward
-
-
-def _lifted(points: Float[Array, "n d"], mask: Bool[Array, " n"], side: int) -> Array:
-    """Rows whose products between the two sides are −|x − y|² / 2, or very low if masked."""
-    points = jnp.where(mask[:, None], points, 0)
-    bias = jnp.where(mask, -0.5 * jnp.sum(points * points, axis=1), -1e30)
-    ones = jnp.ones_like(bias)
-    return jnp.column_stack([points, *((ones, bias) if side else (bias, ones))])

@@ -43,15 +43,15 @@ def _sheet(mesh: Proxy, bender: Bender) -> Sheet:
     links = np.r_[links, links[:, ::-1]]
     tails, heads = links[np.argsort(links[:, 0], kind="stable")].T
     rank = np.arange(len(tails)) - np.searchsorted(tails, np.arange(size))[tails]
-    rings = np.tile(np.arange(size, dtype=np.int32), (max(_RING, rank.max() + 1), 1))
-    rings[rank, tails] = heads
+    rings, kept = np.tile(np.arange(size, dtype=np.int32), (_RING, 1)), rank < _RING
+    rings[rank[kept], tails[kept]] = heads[kept]
     floats = mesh.vertices, mesh.normals, mesh.areas
     fields = (
         *(pad(array.astype(np.float32), size) for array in floats),
         np.pad(bender.pull.astype(np.float32), (0, size - len(bender.pull)), constant_values=1),
         pad(mesh.faces.astype(np.int32), size * max(2, -(-len(mesh.faces) // size))),
         bender.edges,
-        rings[:_RING],
+        rings,
     )
     return Sheet(*jax.device_put(fields))
 

@@ -57,7 +57,7 @@ def _features(model: MatchModel, x: Surface) -> Float[Array, "n c"]:
 def _narrowed(model: MatchModel) -> MatchModel:
     """The same cosines from fewer channels: the last layer's rank is at most its inputs + 1."""
     encoder = model.params["encoder"]
-    head = np.vstack([encoder["head"]["kernel"], encoder["head"]["bias"]])
+    head = np.vstack([encoder["head"]["kernel"], encoder["head"]["bias"]]).astype(np.float32)
     narrow = head @ np.linalg.qr(head.T).Q
     encoder = encoder | {"head": {"kernel": narrow[:-1], "bias": narrow[-1]}}
     config = replace(model.config, features=narrow.shape[1])

@@ -23,3 +23,11 @@ def test_narrowed_features_have_the_same_cosines():
     wide, narrow = (np.asarray(unit(jax.jit(features)(m, x))) for m in (model, _narrowed(model)))
     assert narrow.shape[1] < wide.shape[1]
     np.testing.assert_allclose(narrow @ narrow.T, wide @ wide.T, atol=1e-4)
+
+
+def test_parameters_held_in_bfloat16_can_be_narrowed():
+    model = jax.tree.map(lambda leaf: leaf.astype("bfloat16"), jm.load_model())
+    wide, narrow = (
+        np.asarray(m.params["encoder"]["head"]["kernel"], float) for m in (model, _narrowed(model))
+    )
+    np.testing.assert_allclose(narrow @ narrow.T, wide @ wide.T, atol=1e-4)
