@@ -14,8 +14,8 @@ import jax
 import numpy as np
 import trimesh
 
-from jaxmorph.datasets.anatomy import SPECIES
-from jaxmorph.datasets.creatures import Species, creature_pose
+from anatomy import SPECIES
+from creatures import Species, creature_pose
 from jaxmorph.dispvox.register import register
 from jaxmorph.evaluation.registration import Trial, partner_error
 from jaxmorph.io.shape import Shape

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxmorph.datasets.creatures import smoothed
+from creatures import smoothed
 from jaxmorph.geometry.decimate import decimate
 from jaxmorph.geometry.remesh import subdivide
 from jaxmorph.io.read import load_shape

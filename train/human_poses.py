@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from jaxmorph.datasets.skinning import Figure, turn
+from skinning import Figure, turn
 
 Turns = dict[str, Rotation]
 

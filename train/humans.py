@@ -1,5 +1,6 @@
-"""Adult bodies and hands from anny (NAVER, Apache-2.0; MakeHuman assets, CC0), in metres."""
+"""Bodies and hands from anny (NAVER, Apache-2.0; MakeHuman assets, CC0), in metres."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,8 +11,8 @@ import torch
 from human_poses import palm_axes
 from scipy import ndimage, sparse
 
-from jaxmorph.datasets.creatures import smoothed, zero_surface
-from jaxmorph.datasets.skinning import Figure
+from creatures import smoothed, zero_surface
+from skinning import Figure
 
 Mesh = tuple[np.ndarray, np.ndarray]
 Y_UP = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
@@ -36,6 +37,7 @@ LOCAL_CHANGES = (
     "head-scale-depth-incr",
     "head-scale-horiz-incr",
 )
+_FACIAL = re.compile(r"([lr]-)?(cheek|chin|ear|forehead|head|mouth|neck|nose)-")
 
 
 class People:
@@ -62,10 +64,11 @@ class People:
             self._weights,
         )
 
-    def random(self, rng: np.random.Generator) -> Figure:
+    def random(self, rng: np.random.Generator, youngest: float = 0.67) -> Figure:
+        """Ages run from 0, a baby, through 0.67, a young adult, to 1."""
         phenotype = {
             "gender": rng.beta(0.4, 0.4),
-            "age": rng.uniform(0.67, 0.95),
+            "age": rng.uniform(youngest, 0.95),
             "muscle": rng.uniform(0.1, 0.9),
             "weight": rng.uniform(0.25, 1),
             "height": rng.uniform(0.25, 0.6),
@@ -79,6 +82,14 @@ class People:
         }
         changes["stomach-pregnant-incr"] = max(0.0, bulk * rng.uniform(-0.3, 0.8))
         return self.person(phenotype, changes)
+
+    def random_face(self, rng: np.random.Generator) -> Figure:
+        phenotype = {name: rng.uniform(0.1, 0.95) for name in ("gender", "age", "muscle", "weight")}
+        names = [name for name in self._model.local_change_labels if _FACIAL.match(name)]
+        # A feature of the left side is drawn with that of the right.
+        both = {name: name.removeprefix("l-").removeprefix("r-") for name in names}
+        drawn = {feature: rng.normal(0, 0.35) for feature in dict.fromkeys(both.values())}
+        return self.person(phenotype, {name: np.clip(drawn[both[name]], -1, 1) for name in names})
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,9 @@ from human_poses import body_pose, left_fingers, palm_axes
 from humans import Mesh, People, Skin, left_hand, scans
 from scipy.spatial import KDTree
 
-from jaxmorph.datasets.anatomy import SPECIES
-from jaxmorph.datasets.creatures import Species, creature_pose, smoothed
-from jaxmorph.datasets.skinning import Figure
+from anatomy import SPECIES
+from creatures import Species, creature_pose, smoothed
+from skinning import Figure
 from jaxmorph.io.shape import Shape
 from jaxmorph.io.write import save_arrays, save_shape
 from jaxmorph.progress import show_progress, track

@@ -39,6 +39,9 @@ class Build:
     horn: float = 0
     trunk: float = 0
     jaw_gap: float = 0
+    leg_width: float = 0.85  # Side to side, as a share of a leg's depth.
+    leg_bend: float = 1  # Scales the zigzag of the joints.
+    flesh: float = 1  # Scales the fillets where legs and neck meet the body.
 
     def varied(self, rng: np.random.Generator, spread: float) -> "Build":
         """Another individual: each proportion changes by about `spread` of itself."""
@@ -151,7 +154,8 @@ def _legs(b: Build, side: str, sign: int) -> list[Capsule]:
         ("fore", "spine2", b.chest, (0.47, 0.4, 0.43, 0.43), 1.0, 1.0),
         ("hind", "spine0", b.rump, (-0.48, -0.38, -0.6, -0.57), 1.35, 1.2),
     ):
-        x = sign * max(0.56 * girth * b.width, 1.05 * b.thigh + 0.025)
+        x = sign * max(0.56 * girth * b.width, 1.235 * b.thigh * b.leg_width + 0.025)
+        depths = depths[0] + b.leg_bend * (np.array(depths) - depths[0])
         ankle = ground + b.foot + 0.045
         wrist = ankle + rise * (b.cannon * b.leg_length - 0.07)
         points = [
@@ -162,7 +166,7 @@ def _legs(b: Build, side: str, sign: int) -> list[Capsule]:
             (x, ground + b.foot, depths[3] + b.toe),
         ]
         radii = [1.55 * b.thigh * bulk, b.thigh * bulk, 1.1 * b.leg, b.leg, b.foot]
-        leg = _chain(f"{name}_{side}", parent, points, radii, 0.05, (0.85, 1, 1))
+        leg = _chain(f"{name}_{side}", parent, points, radii, 0.05 * b.flesh, (b.leg_width, 1, 1))
         knobs = [
             c._replace(end=c.start + [0, -0.01, 0], radii=(b.leg + 0.01,) * 2) for c in leg[2:]
         ]
@@ -184,7 +188,7 @@ def capsules_of(b: Build) -> list[Capsule]:
     neck = _curve(np.array([0, 0.04, 0.48]), b.neck_length, b.neck_rise + bow * np.arange(-1, 2))
     base = (b.neck + 0.85 * b.chest) / 2
     taper = [base, 0.45 * base + 0.55 * b.neck, 1.1 * b.neck, b.neck]
-    parts += _chain("neck", "spine2", neck, taper, 0.06, (0.8, 1, 1))
+    parts += _chain("neck", "spine2", neck, taper, 0.06 * b.flesh, (0.8, 1, 1))
 
     forward, up = _ahead(-b.head_drop), _ahead(90 - b.head_drop)
     skull = neck[-1] + 0.03 * forward

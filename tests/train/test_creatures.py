@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import trimesh
 
-from jaxmorph.datasets.anatomy import SPECIES, capsules_of
-from jaxmorph.datasets.creatures import Species, creature_pose
-from jaxmorph.datasets.skinning import Figure, turn
+from anatomy import SPECIES, capsules_of
+from creatures import Species, creature_pose
+from skinning import Figure, turn
 
 
 @pytest.fixture(scope="module")

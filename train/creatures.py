@@ -5,8 +5,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.spatial.transform import Rotation
 
-from jaxmorph.datasets.anatomy import Build, Capsule, capsules_of
-from jaxmorph.datasets.skinning import Figure, turn
+from anatomy import Build, Capsule, capsules_of
+from skinning import Figure, turn
 
 
 class Species:
@@ -23,18 +23,23 @@ class Species:
         # Spreading along the surface keeps one leg from pulling on its neighbour.
         self._weights = smoothed(nearness, self.faces, round(0.008 / spacing**2))
 
-    def individual(self, rng: np.random.Generator, spread: float = 0.16) -> Figure:
-        capsules = capsules_of(self.build.varied(rng, spread))
+    def carried_to(self, capsules: list[Capsule]) -> Float[np.ndarray, "n 3"]:
+        """The vertices on another build. It may have further parts, such as horns."""
+        own = {capsule.bone for capsule in self._capsules}
+        shared = [capsule for capsule in capsules if capsule.bone in own]
         vertices = np.zeros_like(self.vertices)
-        for weight, old, new in zip(self._weights.T, self._capsules, capsules, strict=True):
+        for weight, old, new in zip(self._weights.T, self._capsules, shared, strict=True):
             near = weight > 0
             vertices[near] += weight[near, None] * _carried(self.vertices[near], old, new)
+        return vertices
 
+    def individual(self, rng: np.random.Generator, spread: float = 0.16) -> Figure:
+        capsules = capsules_of(self.build.varied(rng, spread))
         first = {c.bone: c for c in reversed(capsules)}
         bones = tuple(dict.fromkeys(c.bone for c in capsules))
         parents = [first[bone].parent for bone in bones]
         return Figure(
-            vertices,
+            self.carried_to(capsules),
             self.faces,
             bones,
             np.array([bones.index(parent) if parent else -1 for parent in parents]),

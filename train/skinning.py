@@ -1,7 +1,7 @@
 """A surface on a skeleton, and its poses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -21,6 +21,19 @@ class Figure:
 
     def joint(self, bone: str) -> Float[np.ndarray, " 3"]:
         return self.joints[self.bones.index(bone)]
+
+    def reshaped(self, stretches: Mapping[str, Float[np.ndarray, "3 3"]]) -> "Figure":
+        """Stretch each named bone about its joint. Its children move with it, at their own size."""
+        maps = np.stack([stretches.get(bone, np.eye(3)) for bone in self.bones])
+        joints = self.joints.copy()
+        for bone, parent in enumerate(self.parents):
+            if parent >= 0:
+                offset = self.joints[bone] - self.joints[parent]
+                joints[bone] = joints[parent] + maps[parent] @ offset
+        shifts = joints - np.einsum("bij,bj->bi", maps, self.joints)
+        blended = (self.weights @ maps.reshape(-1, 9)).reshape(-1, 3, 3)
+        vertices = np.einsum("nij,nj->ni", blended, self.vertices) + self.weights @ shifts
+        return replace(self, vertices=vertices, joints=joints)
 
     def posed(self, turns: Mapping[str, Rotation]) -> Float[np.ndarray, "n 3"]:
         """Turn each named bone relative to its parent, about the axes of the rest pose.
