@@ -10,8 +10,8 @@ import numpy as np
 from scaling_features import resized
 
 from jaxmorph.io.read import load_shape
-from jaxmorph.pipeline.models import ASSETS
-from jaxmorph.pipeline.morphing import interpolate_shapes
+from jaxmorph.models.store import ASSETS
+from jaxmorph.morphing.shapes import interpolate_shapes
 
 PAIRS = 24
 

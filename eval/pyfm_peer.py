@@ -56,7 +56,7 @@ def write_maps(pairs: list[Pair], folder: Path, workers: int | None) -> None:
 
 
 def time_both(pairs: list[Pair], weights: Path | None) -> None:
-    from jaxmorph.pipeline.models import load_model
+    from jaxmorph.models.store import load_model
 
     model = load_model(weights or "neuromorph")
 

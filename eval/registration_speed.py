@@ -13,14 +13,14 @@ from pathlib import Path
 import jax
 import numpy as np
 import trimesh
-
 from anatomy import SPECIES
 from creatures import Species, creature_pose
-from jaxmorph.dispvox.register import register
+
 from jaxmorph.evaluation.registration import Trial, partner_error
 from jaxmorph.io.shape import Shape
-from jaxmorph.pipeline.models import load_model
-from jaxmorph.pipeline.registration import register_shapes
+from jaxmorph.models.dispvox.register import register
+from jaxmorph.models.store import load_model
+from jaxmorph.registration.shapes import register_shapes
 
 
 def posed_pair(species: Species, count: int) -> Trial:

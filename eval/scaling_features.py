@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-
 from creatures import smoothed
+
 from jaxmorph.geometry.decimate import decimate
 from jaxmorph.geometry.remesh import subdivide
 from jaxmorph.io.read import load_shape
@@ -69,7 +69,7 @@ def geometry(step: str, case: Case) -> Call:
     if step == "eigenpairs":
         return partial(eigenpairs, work.vertices, work.faces, 200)
 
-    from jaxmorph.pipeline.lifting import Follower, locate
+    from jaxmorph.deform.lifting import Follower, locate
 
     points = work.frame.normalise(mesh[0])
     turns = np.tile(np.eye(3), (len(work.vertices), 1, 1))
@@ -79,10 +79,10 @@ def geometry(step: str, case: Case) -> Call:
 def network(step: str, case: Case) -> Call:
     import jax
 
-    from jaxmorph.neuromorph.config import MatchArchitecture
-    from jaxmorph.neuromorph.model import features
-    from jaxmorph.pipeline.models import init_model
-    from jaxmorph.pipeline.prepare import prepare
+    from jaxmorph.models.config import MatchArchitecture
+    from jaxmorph.models.model import features
+    from jaxmorph.models.store import init_model
+    from jaxmorph.preparation.inputs import prepare
 
     model = init_model(MatchArchitecture(encoder="edge" if step == "edge" else "spectral"))
     if step == "prepare":
@@ -92,8 +92,8 @@ def network(step: str, case: Case) -> Call:
 
 
 def correspond(refine: str, fit: str, case: Case) -> Call:
-    from jaxmorph.pipeline.config import MatchOptions
-    from jaxmorph.pipeline.matching import correspond_shapes
+    from jaxmorph.matching.options import MatchOptions
+    from jaxmorph.matching.shapes import correspond_shapes
 
     options = MatchOptions(refine=refine, fit=fit)
     return lambda: correspond_shapes(
@@ -102,13 +102,13 @@ def correspond(refine: str, fit: str, case: Case) -> Call:
 
 
 def interpolate(case: Case) -> Call:
-    from jaxmorph.pipeline.morphing import interpolate_shapes
+    from jaxmorph.morphing.shapes import interpolate_shapes
 
     return lambda: interpolate_shapes(case.source, case.target, frames=FRAMES, weights=case.weights)
 
 
 def register(case: Case) -> Call:
-    from jaxmorph.pipeline.registration import register_shapes
+    from jaxmorph.registration.shapes import register_shapes
 
     return partial(register_shapes, case.source.vertices, case.target.vertices)
 
@@ -139,11 +139,11 @@ def metric(name: str, case: Case) -> Call:
 
 def export(kind: str, case: Case) -> Call:
     from jaxmorph.io.animated_glb import save_animated_glb
-    from jaxmorph.viz.page import MorphPanel, save_page
+    from jaxmorph.viz.page import MatchPanel, save_page
     from jaxmorph.viz.render import save_gif, save_picture
 
     source, frames, path = case.source, _twisting(case.source), case.folder / f"morph.{kind}"
-    panel = MorphPanel(source, source, frames, np.arange(len(source.vertices)))
+    panel = MatchPanel(source, source, frames)
     return {
         "npz": partial(save_arrays, path, vertices=frames, faces=source.faces),
         "folder": partial(save_mesh_folder, case.folder / "morph", frames, source.faces),

@@ -12,10 +12,10 @@ import numpy as np
 from speed_floor import count_work
 from speed_rows import Row, inputs, seconds_per_call, summary
 
-from jaxmorph.dispvox.losses import registration_loss
-from jaxmorph.dispvox.register import register
-from jaxmorph.neuromorph.functions import correspond, interpolate
-from jaxmorph.neuromorph.losses import neuromorph_loss
+from jaxmorph.models.dispvox.losses import registration_loss
+from jaxmorph.models.dispvox.register import register
+from jaxmorph.models.functions import correspond, interpolate
+from jaxmorph.models.neuromorph.losses import neuromorph_loss
 from jaxmorph.training.devices import replicate
 from jaxmorph.training.dispatch import Rows, Schedule, fresh_state, training_program
 from jaxmorph.training.task import Phase

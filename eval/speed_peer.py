@@ -12,7 +12,7 @@ from speed_rows import Row, inputs, seconds_per_call, summary
 from torch_dispvox import DispVoxNets
 from torch_neuromorph import Meshes, NeuroMorph
 
-from jaxmorph.dispvox.config import RegistrationRecipe
+from jaxmorph.models.dispvox.config import RegistrationRecipe
 
 
 class OutOfTime(BaseException):

@@ -65,11 +65,11 @@ def inputs(row: Row) -> tuple[Any, Any, Any]:
     """A model with random weights and a pair of generated bodies, the same in every process."""
     import jax
 
-    from jaxmorph.dispvox.config import RegistrationArchitecture
     from jaxmorph.io.read import load_shape
-    from jaxmorph.neuromorph.config import MatchArchitecture
-    from jaxmorph.pipeline.models import ASSETS, init_model
-    from jaxmorph.pipeline.prepare import prepare
+    from jaxmorph.models.config import MatchArchitecture
+    from jaxmorph.models.dispvox.config import RegistrationArchitecture
+    from jaxmorph.models.store import ASSETS, init_model
+    from jaxmorph.preparation.inputs import prepare
 
     rng = np.random.default_rng(0)
 

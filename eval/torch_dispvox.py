@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_neuromorph import linear
 
-from jaxmorph.dispvox.cloud import MARGIN
-from jaxmorph.dispvox.network import OUTPUT_SCALE
-from jaxmorph.dispvox.register import FULL_CLOUD
+from jaxmorph.models.dispvox.cloud import MARGIN
+from jaxmorph.models.dispvox.network import OUTPUT_SCALE
+from jaxmorph.models.dispvox.register import FULL_CLOUD
 
 
 def fold(volume: Tensor) -> Tensor:

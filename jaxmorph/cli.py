@@ -4,20 +4,26 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, get_args
 
 from jsonargparse import ArgumentParser, Namespace
 
 import jaxmorph as jm
+from jaxmorph.commands.process import (
+    heals_compiled_program,
+    keep_freed_memory,
+    tune_process,
+    unwinding_on_sigterm,
+)
 from jaxmorph.errors import InputError
 from jaxmorph.evaluation.config import BENCHMARKS, Split
-from jaxmorph.pipeline.config import DEFAULT_FRAMES, MatchOptions
-from jaxmorph.pipeline.register_config import RegisterOptions
-from jaxmorph.training.config import TrainConfig, as_config
+from jaxmorph.matching.options import DEFAULT_FRAMES, MatchOptions
+from jaxmorph.registration.options import RegisterOptions
+from jaxmorph.training.config import Method, as_config
 
 BAD_INPUT, POOR_RESULT, INTERRUPTED = 1, 3, 130
-_WEIGHTS = "a run folder or a weights file; by default the bundled weights"
+_WEIGHTS = "a run folder or a weights file, to use alone; by default the bundled models compete"
 
 
 def _add_pair(parser: ArgumentParser, names: tuple[str, str], outputs: str, options: type) -> None:
@@ -25,8 +31,11 @@ def _add_pair(parser: ArgumentParser, names: tuple[str, str], outputs: str, opti
         parser.add_argument(name, help="a shape file")
     parser.add_argument("-o", "--output", required=True, help=outputs)
     parser.add_argument("--weights", help=_WEIGHTS)
+    parser.add_argument(
+        "--landmarks", help="a table of known partners: two vertices, or x y z twice"
+    )
     if options is MatchOptions:
-        parser.add_argument("--landmarks", help="a text file of 'source_vertex target_vertex' rows")
+        parser.add_argument("--initial", help="your own first map, as correspond writes one")
     parser.add_class_arguments(options)
 
 
@@ -49,7 +58,7 @@ def _parser() -> ArgumentParser:
     demo.add_argument("-o", "--output", default="jaxmorph-demo", help="a folder")
 
     correspond = command("correspond", "Find which TARGET vertex matches each SOURCE vertex.")
-    outputs = ".txt (a TARGET vertex a line, from 0), .npz, .png, or a mesh of SOURCE on TARGET"
+    outputs = ".txt (a TARGET vertex a line, from 0), .npz, .png, .html, or SOURCE on TARGET"
     _add_pair(correspond, ("source", "target"), outputs, MatchOptions)
 
     interpolate = command("interpolate", "Morph SOURCE into the pose of TARGET.")
@@ -65,7 +74,7 @@ def _parser() -> ArgumentParser:
     train.add_argument("source", help="a folder of shapes, a YAML config or an .npz sequence")
     train.add_argument("-o", "--output", required=True, help="the run folder")
     train.add_argument("--data", help="replaces the config's data")
-    train.add_argument("--method", choices=("neuromorph", "dispvox"), help="default: neuromorph")
+    train.add_argument("--method", choices=get_args(Method), help="by default it suits the data")
     train.add_argument("--steps", type=int, help="steps in total, those of earlier runs included")
     train.add_argument("--batch", type=int, help="pairs in a step, over all devices")
     train.add_argument("--seed", type=int, help="fixes the first weights and the order of pairs")
@@ -96,16 +105,18 @@ def _say(text: object, file: Any = None) -> None:
     print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", str(text)), file=file)
 
 
-def _run(command: str, arguments: Namespace) -> int:
-    from jaxmorph.commands.process import keep_freed_memory, tune_process
+def _note(message: Warning | str, *_: object, **__: object) -> None:
+    if not heals_compiled_program(str(message)):
+        _say(f"note: {message}", sys.stderr)
 
+
+def _run(command: str, arguments: Namespace) -> int:
     tune_process()
     given = arguments.as_dict()
     if command == "train":
         keep_freed_memory()
-        config: TrainConfig = as_config(given.pop("source"))
-        output = given.pop("output")
-        jm.train(replace(config, **{k: v for k, v in given.items() if v is not None}), output)
+        source, output = given.pop("source"), given.pop("output")
+        jm.train(as_config(source, **{k: v for k, v in given.items() if v is not None}), output)
         return 0
     if command == "evaluate":
         from jaxmorph.training.devices import join_cluster, on_first_process
@@ -116,7 +127,7 @@ def _run(command: str, arguments: Namespace) -> int:
         return 0
     if command == "demo":
         page, morph, registration = jm.demo(**given)
-        _say(f"Morph\n{morph.report}\n\nRegistration\n{registration.report}\n\nOpen {page}")
+        _say(f"Morph\n{morph.report}\n\nOnto a partial scan\n{registration.report}\n\nOpen {page}")
         return POOR_RESULT if morph.report.problems or registration.report.problems else 0
     options = RegisterOptions if command == "register" else MatchOptions
     report = getattr(jm, f"{command}_files")(**_with_options(given, options)).report
@@ -130,8 +141,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit with 0 on success, 1 on bad input, 2 on bad usage and 3 on a poor result."""
     parsed = _parser().parse_args(argv)
     try:
-        with jm.show_progress(), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"note: {message}", sys.stderr)
+        with unwinding_on_sigterm(), jm.show_progress(), warnings.catch_warnings():
+            warnings.showwarning = _note
             return _run(parsed.command, parsed[parsed.command])
     except InputError as error:
         _say(f"jaxmorph: {error}", sys.stderr)

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from jaxmorph import Shape, load_shape
-from jaxmorph.geometry.mesh import unit_area_frame
-from jaxmorph.pipeline.models import ASSETS
+from jaxmorph.geometry.mesh import drop_unused, unit_area_frame
+from jaxmorph.models.store import ASSETS
 
 DEMO = ASSETS / "demo"
 _body = load_shape(DEMO / "source.ply")
@@ -30,3 +30,9 @@ def map_error(source_to_target, rows=slice(None)):
 
 def edge_lengths(vertices, faces):
     return np.linalg.norm(vertices[faces] - vertices[np.roll(faces, 1, axis=1)], axis=2)
+
+
+def part_of(vertices, kept):
+    """The faces of the body whose corners are all kept, and the old number of each vertex."""
+    points, faces, rows = drop_unused(vertices, REST.faces[kept[REST.faces].all(axis=1)])
+    return Shape(points, faces), rows

@@ -2,10 +2,9 @@
 
 import igl
 import numpy as np
+from anatomy import Build, Capsule, capsules_of
 from jaxtyping import Float, Int
 from scipy.spatial.transform import Rotation
-
-from anatomy import Build, Capsule, capsules_of
 from skinning import Figure, turn
 
 

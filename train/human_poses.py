@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.spatial.transform import Rotation
-
 from skinning import Figure, turn
 
 Turns = dict[str, Rotation]

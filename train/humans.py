@@ -8,10 +8,9 @@ import anny
 import igl
 import numpy as np
 import torch
+from creatures import smoothed, zero_surface
 from human_poses import palm_axes
 from scipy import ndimage, sparse
-
-from creatures import smoothed, zero_surface
 from skinning import Figure
 
 Mesh = tuple[np.ndarray, np.ndarray]

@@ -19,13 +19,13 @@ from pathlib import Path
 
 import igl
 import numpy as np
+from anatomy import SPECIES
+from creatures import Species, creature_pose, smoothed
 from human_poses import body_pose, left_fingers, palm_axes
 from humans import Mesh, People, Skin, left_hand, scans
 from scipy.spatial import KDTree
-
-from anatomy import SPECIES
-from creatures import Species, creature_pose, smoothed
 from skinning import Figure
+
 from jaxmorph.io.shape import Shape
 from jaxmorph.io.write import save_arrays, save_shape
 from jaxmorph.progress import show_progress, track

@@ -2,6 +2,7 @@
 
     python train/make_shapes.py SHAPES
     python train/registration_weights.py SHAPES/registered WORK
+    python train/bundle.py WORK/round1 dispvox
 
 WORK receives the prepared sequences and the runs, which resume if interrupted.
 """
@@ -10,15 +11,16 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-import jax
 import numpy as np
 
 from jaxmorph.datasets.sequences import Registered, load_registered, thin_plate
-from jaxmorph.dispvox.config import Augmentation, RegistrationArchitecture, RegistrationRecipe
-from jaxmorph.dispvox.model import RegistrationModel
 from jaxmorph.geometry.mesh import unit_area_frame
 from jaxmorph.io.write import save_arrays
-from jaxmorph.pipeline.models import ASSETS, save_model
+from jaxmorph.models.dispvox.config import (
+    Augmentation,
+    RegistrationArchitecture,
+    RegistrationRecipe,
+)
 from jaxmorph.progress import show_progress
 from jaxmorph.training.config import TrainConfig
 from jaxmorph.training.run import train
@@ -57,17 +59,10 @@ def write_sequences(registered: Path, folder: Path) -> None:
         save_arrays(path, vertices=np.array(frames, np.float32), faces=faces)
 
 
-def save_compact(path: Path, model: RegistrationModel) -> None:
-    """Half precision halves the file. It computes in float32, which is faster on a CPU."""
-    params = jax.tree.map(lambda array: np.asarray(array, np.float16), model.params)
-    save_model(path, RegistrationModel(params, replace(model.config, precision="float32")))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("registered", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("-o", "--output", type=Path, default=ASSETS / "dispvox.safetensors")
     args = parser.parse_args()
     data = args.work / "sequences"
     with show_progress():
@@ -77,10 +72,7 @@ def main() -> None:
         for index, (steps, recipe) in enumerate(ROUNDS):
             recipe = replace(recipe, start_from=previous)
             previous = str(args.work / f"round{index}")
-            model = train(
-                TrainConfig(data, "dispvox", steps, BATCH, index, dispvox=recipe), previous
-            )
-    save_compact(args.output, model)
+            train(TrainConfig(data, "dispvox", steps, BATCH, index, dispvox=recipe), previous)
 
 
 if __name__ == "__main__":

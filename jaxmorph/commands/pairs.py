@@ -1,69 +1,31 @@
 """The three pair commands. Each checks its output first, and returns its result."""
 
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxmorph.deform.warp import save_warp
 from jaxmorph.errors import InputError
-from jaxmorph.io.animated_glb import save_animated_glb
+from jaxmorph.io.animated_glb import check_frame_count
 from jaxmorph.io.atomic import PathLike, check_output, names_folder
-from jaxmorph.io.read import ShapeLike
-from jaxmorph.io.shape import Shape
-from jaxmorph.io.write import (
-    SHAPE_SUFFIXES,
-    check_mesh_folder,
-    save_arrays,
-    save_indices,
-    save_mesh_folder,
-    save_shape,
-)
-from jaxmorph.pipeline.config import DEFAULT_FRAMES, MatchOptions
-from jaxmorph.pipeline.matching import ShapeMatch, correspond_shapes
-from jaxmorph.pipeline.models import Model
-from jaxmorph.pipeline.morphing import Morph, interpolate_shapes
-from jaxmorph.pipeline.register_config import RegisterOptions
-from jaxmorph.pipeline.registration import Registration, register_shapes
-from jaxmorph.pipeline.warp import save_warp
-from jaxmorph.progress import stage
-from jaxmorph.viz.colours import position_colours
-from jaxmorph.viz.page import MorphPanel, RegistrationPanel, save_page
-from jaxmorph.viz.render import save_gif, save_picture
-
-_MESH_SUFFIXES = (".ply", ".obj", ".off", ".glb", ".stl")
+from jaxmorph.io.read import ShapeLike, as_shape
+from jaxmorph.io.weights import WEIGHTS_NAME
+from jaxmorph.io.write import check_holds, check_mesh_folder
+from jaxmorph.matching.options import DEFAULT_FRAMES, MatchOptions
+from jaxmorph.matching.result import MATCH_SUFFIXES, ShapeMatch
+from jaxmorph.matching.shapes import Features, correspond_shapes
+from jaxmorph.models.store import Model
+from jaxmorph.morphing.result import MORPH_SUFFIXES, Morph
+from jaxmorph.morphing.shapes import interpolate_shapes
+from jaxmorph.registration.options import RegisterOptions
+from jaxmorph.registration.result import REGISTRATION_SUFFIXES, Registration
+from jaxmorph.registration.shapes import register_shapes
 
 
 def _inputs(*given: object) -> list[object]:
     """The files among the arguments, with the weights inside a run folder."""
     folders = [Path(path) for path in given if isinstance(path, str | Path) and Path(path).is_dir()]
-    return [*given, *(folder / "weights.safetensors" for folder in folders)]
-
-
-def morph_panel(morph: Morph) -> MorphPanel:
-    match = morph.match
-    return MorphPanel(
-        match.source, morph.target, morph.vertices, match.target_to_source, str(morph.report)
-    )
-
-
-def registration_panel(result: Registration) -> RegistrationPanel:
-    """Shows the template after the rigid start, since the files may lie far apart."""
-    placed = result.template.vertices @ result.start[:3, :3].T + result.start[:3, 3]
-    template = replace(result.template, vertices=placed)
-    return RegistrationPanel(
-        template, result.reference, result.vertices, result.residuals, str(result.report)
-    )
-
-
-def save_morph_picture(path: PathLike, morph: Morph) -> None:
-    """Up to five frames, then the target, coloured by the match."""
-    colours = position_colours(morph.vertices[0])
-    chosen = np.unique(np.linspace(0, len(morph.vertices) - 1, 5).round().astype(int))
-    frames = [Shape(morph.vertices[k], morph.faces, colours=colours) for k in chosen]
-    save_picture(
-        path, [*frames, replace(morph.target, colours=colours[morph.match.target_to_source])]
-    )
+    return [*given, *(folder / WEIGHTS_NAME for folder in folders)]
 
 
 def correspond_files(
@@ -74,25 +36,22 @@ def correspond_files(
     weights: PathLike | Model | None = None,
     landmarks: PathLike | ArrayLike | None = None,
     options: MatchOptions = MatchOptions(),
+    features: Features | None = None,
+    initial: PathLike | ArrayLike | None = None,
 ) -> ShapeMatch:
-    """`correspond_shapes`, written to `output`: indices (.txt), all arrays (.npz), a picture
-    (.png), or a mesh file of the source's connectivity laid on the target."""
-    suffixes = (".txt", ".npz", ".png", *_MESH_SUFFIXES)
-    suffix = check_output(
-        output, _inputs(source, target, weights, landmarks), suffixes
-    ).suffix.lower()
-    match = correspond_shapes(source, target, weights=weights, landmarks=landmarks, options=options)
-    if suffix == ".txt":
-        save_indices(output, match.source_to_target)
-    elif suffix == ".npz":
-        names = ("source_to_target", "target_to_source", "faces", "barycentric", "confidence")
-        save_arrays(output, **{name: getattr(match, name) for name in names})
-    elif suffix == ".png":
-        colours = position_colours(match.source.vertices)
-        matched = replace(match.placed_target, colours=match.push(colours))
-        save_picture(output, [replace(match.source, colours=colours), matched])
-    else:
-        save_shape(output, match.source_on_target())
+    """`correspond_shapes`, then `ShapeMatch.save`."""
+    check_output(output, _inputs(source, target, weights, landmarks, initial), MATCH_SUFFIXES)
+    source = check_holds(output, as_shape(source, name="source", gaps=True))
+    match = correspond_shapes(
+        source,
+        target,
+        weights=weights,
+        landmarks=landmarks,
+        options=options,
+        features=features,
+        initial=initial,
+    )
+    match.save(output)
     return match
 
 
@@ -105,31 +64,27 @@ def interpolate_files(
     weights: PathLike | Model | None = None,
     landmarks: PathLike | ArrayLike | None = None,
     options: MatchOptions = MatchOptions(),
+    features: Features | None = None,
+    initial: PathLike | ArrayLike | None = None,
 ) -> Morph:
-    """`interpolate_shapes`, written to an .npz, .glb, .html, .gif, .png or a folder of meshes."""
-    suffixes = (".npz", ".glb", ".html", ".gif", ".png", "")
-    suffix = check_output(
-        output, _inputs(source, target, weights, landmarks), suffixes
-    ).suffix.lower()
+    """`interpolate_shapes`, then `Morph.save`."""
+    check_output(output, _inputs(source, target, weights, landmarks, initial), MORPH_SUFFIXES)
     if names_folder(output):
         check_mesh_folder(output)
+    elif Path(output).suffix.lower() == ".glb":
+        check_frame_count(output, frames)
+    source = check_holds(output, as_shape(source, name="source", gaps=True))
     morph = interpolate_shapes(
-        source, target, frames=frames, weights=weights, landmarks=landmarks, options=options
+        source,
+        target,
+        frames=frames,
+        weights=weights,
+        landmarks=landmarks,
+        options=options,
+        features=features,
+        initial=initial,
     )
-    colours = morph.match.source.colours
-    with stage("Writing the morph"):
-        if names_folder(output):
-            save_mesh_folder(output, morph.vertices, morph.faces, colours)
-        elif suffix == ".npz":
-            save_arrays(output, vertices=morph.vertices, faces=morph.faces)
-        elif suffix == ".glb":
-            save_animated_glb(output, morph.vertices, morph.faces, colours)
-        elif suffix == ".gif":
-            save_gif(output, morph.vertices, morph.faces, colours)
-        elif suffix == ".png":
-            save_morph_picture(output, morph)
-        else:
-            save_page(output, [morph_panel(morph)])
+    morph.save(output)
     return morph
 
 
@@ -140,22 +95,20 @@ def register_files(
     *,
     warp: PathLike | None = None,
     weights: PathLike | Model | None = None,
+    landmarks: PathLike | ArrayLike | None = None,
     options: RegisterOptions = RegisterOptions(),
 ) -> Registration:
-    """`register_shapes`, written to a shape file, an .npz or an .html. `warp` saves the warp."""
-    inputs = _inputs(template, reference, weights)
-    path = check_output(output, inputs, (*SHAPE_SUFFIXES, ".html"))
+    """`register_shapes`, then `Registration.save`. `warp` saves the warp too."""
+    inputs = _inputs(template, reference, weights, landmarks)
+    path = check_output(output, inputs, REGISTRATION_SUFFIXES)
     if warp is not None and check_output(warp, inputs, (".npz",)).resolve() == path.resolve():
         raise InputError(f"{warp}: the warp and the moved points need different files")
-    result = register_shapes(template, reference, weights=weights, options=options)
-    if path.suffix.lower() == ".html":
-        save_page(output, [registration_panel(result)])
-    elif path.suffix.lower() == ".npz":
-        faces = {"faces": result.template.faces} if result.template.is_mesh else {}
-        names = ("vertices", "template_to_reference", "residuals")
-        save_arrays(output, **{name: getattr(result, name) for name in names}, **faces)
-    else:
-        save_shape(output, replace(result.template, vertices=result.vertices))
+    template = check_holds(output, as_shape(template, name="template", gaps=True))
+    result = register_shapes(
+        template, reference, weights=weights, landmarks=landmarks, options=options
+    )
+    # The warp first: the points can be had from it again, but not it from them.
     if warp is not None:
         save_warp(warp, result.warp)
+    result.save(output)
     return result

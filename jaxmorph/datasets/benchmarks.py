@@ -1,6 +1,5 @@
 """Matching benchmarks, read from their folders as users unpack them."""
 
-import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,10 +11,10 @@ from jaxtyping import Int
 
 from jaxmorph.errors import InputError
 from jaxmorph.io.atomic import PathLike
-from jaxmorph.io.read import ShapeWarning, load_shape, shape_files
+from jaxmorph.io.indices import Indices, checked_indices, read_indices, text_lines
+from jaxmorph.io.read import ShapeWarning, as_shape, shape_files
 from jaxmorph.io.shape import Shape
 
-Indices = Int[np.ndarray, " k"]
 FAUST_SPLITS = {
     "train": [f"tr_reg_{k:03}" for k in range(80)],
     "test": [f"tr_reg_{k:03}" for k in range(80, 100)],
@@ -24,7 +23,7 @@ FAUST_SPLITS = {
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """A mesh on which the point `labels[k]` lies at vertex `rows[k]`."""
+    """A shape on which the point `labels[k]` lies at vertex `rows[k]`."""
 
     name: str
     shape: Shape
@@ -34,11 +33,16 @@ class Labelled:
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """`group` is the test set or family that a pair is reported under, if there are several."""
+    """`group` is the test set or family that a pair is reported under, if there are several.
+
+    Where the truth belongs to the pair and not to its shapes, `listed` holds rows of a source
+    vertex and its target vertex, which is −1 if there is none.
+    """
 
     source: Labelled
     target: Labelled
     group: str = ""
+    listed: Int[np.ndarray, "k 2"] | None = None
 
     @property
     def name(self) -> str:
@@ -46,6 +50,8 @@ class Pair:
 
     def truth(self) -> tuple[Indices, Indices]:
         """Source vertices, and the target vertices that they should match."""
+        if self.listed is not None:
+            return tuple(self.listed[self.listed[:, 1] >= 0].T)
         source, target = self.source, self.target
         _, here, there = np.intersect1d(source.labels, target.labels, return_indices=True)
         return source.rows[here], target.rows[there]
@@ -63,7 +69,7 @@ def training_files(folder: PathLike) -> list[Path]:
         elif parent.resolve().name == "off" and all(
             (root / f"{split}.txt").is_file() for split in ("train", "test")
         ):
-            held_out |= {(parent, name) for name in _lines(root / "test.txt")}
+            held_out |= {(parent, name) for name in text_lines(root / "test.txt")}
     return [file for file in files if (file.parent, file.stem) not in held_out]
 
 
@@ -77,7 +83,7 @@ def faust_pairs(folder: PathLike, split: str = "test") -> list[Pair]:
 def smal_pairs(folder: PathLike, split: str = "test") -> list[Pair]:
     """Every ordered pair of the shapes in `train.txt` or `test.txt`, self-pairs included."""
     listing = _locate(folder, f"{split}.txt", "SMAL_r")
-    return _remeshed_pairs(listing.parent, _lines(listing))
+    return _remeshed_pairs(listing.parent, text_lines(listing))
 
 
 def shrec20_pairs(folder: PathLike, split: str = "test") -> list[Pair]:
@@ -92,7 +98,7 @@ def shrec20_pairs(folder: PathLike, split: str = "test") -> list[Pair]:
     shapes: dict[str, Labelled] = {}
     pairs = []
     for listing in sorted(lists.glob("test-set*.txt")):
-        for line in _lines(listing):
+        for line in text_lines(listing):
             names = [name.strip() for name in line.split(",")]
             if len(names) != 2:
                 raise InputError(f"{listing}: expected SOURCE,TARGET on each line, not {line!r}")
@@ -108,7 +114,7 @@ def generated_pairs(folder: PathLike, family: str | None = None) -> list[Pair]:
     pairs = []
     for labels in [truth] if family else sorted(truth.glob("[!.]*")):
         files = shape_files(labels.parent.parent / "meshes" / labels.name)
-        shapes = _with_vts((file, labels / f"{file.stem}.vts") for file in files)
+        shapes = with_vts((file, labels / f"{file.stem}.vts") for file in files)
         pairs += [Pair(a, b, labels.name) for a, b in product(shapes, shapes) if a is not b]
     return pairs
 
@@ -120,27 +126,6 @@ def renumbered(name: str, shape: Shape, rng: np.random.Generator) -> Labelled:
     moved = Shape(shape.vertices[np.argsort(rows)], faces, shape.name)
     used = np.unique(shape.faces)
     return Labelled(name, moved, rows[used], used)
-
-
-def read_indices(path: Path, vertex_count: int, first: int) -> Indices:
-    """One vertex a line, numbered from `first` in the file and from 0 in the result."""
-    try:
-        values = np.array(_lines(path), float)
-    except ValueError:
-        raise InputError(f"{path}: expected one vertex number on each line") from None
-    return _checked(path, values, vertex_count, first)
-
-
-def _checked(path: Path, values: np.ndarray, vertex_count: int, first: int) -> Indices:
-    if len(values) == 0:
-        raise InputError(f"{path}: holds no vertex numbers")
-    last = vertex_count - 1 + first
-    wrong = (values != np.round(values)) | (values < first) | (values > last)
-    if wrong.any():
-        raise InputError(
-            f"{path}: holds {values[wrong][0]:g}, but its mesh's vertices are {first} to {last}"
-        )
-    return values.astype(np.int64) - first
 
 
 def _locate(folder: PathLike, inner: str, what: str) -> Path:
@@ -156,31 +141,21 @@ def _locate(folder: PathLike, inner: str, what: str) -> Path:
     raise InputError(f"{folder}: does not hold {what}: found no {inner}")
 
 
-def _lines(path: Path) -> list[str]:
-    try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
-    return re.findall(r"\S(?:.*\S)?", text)
-
-
-def _mesh(path: Path) -> Shape:
-    with warnings.catch_warnings(action="ignore", category=ShapeWarning):  # Holes are intended.
-        shape = load_shape(path)
-    if not shape.is_mesh:
-        raise InputError(f"{path}: has no faces, and geodesic error needs a mesh")
-    return shape
+def quietly_loaded(path: Path) -> Shape:
+    """Holes in a data set are intended, and a line for each file would bury the progress."""
+    with warnings.catch_warnings(action="ignore", category=ShapeWarning):
+        return as_shape(path)
 
 
 def _remeshed_pairs(root: Path, names: list[str]) -> list[Pair]:
-    shapes = _with_vts((root / "off" / f"{n}.off", root / "corres" / f"{n}.vts") for n in names)
+    shapes = with_vts((root / "off" / f"{n}.off", root / "corres" / f"{n}.vts") for n in names)
     return [Pair(source, target) for source, target in product(shapes, shapes)]
 
 
-def _with_vts(files: Iterable[tuple[Path, Path]]) -> list[Labelled]:
+def with_vts(files: Iterable[tuple[Path, Path]]) -> list[Labelled]:
     shapes: list[Labelled] = []
     for mesh, vts in files:
-        shape = _mesh(mesh)
+        shape = quietly_loaded(mesh)
         rows = read_indices(vts, len(shape.vertices), first=1)
         if shapes and len(rows) != len(shapes[0].rows):
             raise InputError(
@@ -193,10 +168,12 @@ def _with_vts(files: Iterable[tuple[Path, Path]]) -> list[Labelled]:
 def _marked(mesh: Path, marks: Path) -> Labelled:
     from scipy.io import loadmat, matlab
 
-    shape = _mesh(mesh)
+    shape = quietly_loaded(mesh)
     try:
         stored = loadmat(str(marks))
         labels, vertices = stored["points"].ravel(), stored["verts"].ravel()
     except (OSError, ValueError, KeyError, IndexError, matlab.MatReadError) as error:
         raise InputError(f"{marks}: cannot read `points` and `verts`: {error}") from error
-    return Labelled(mesh.stem, shape, _checked(marks, vertices, len(shape.vertices), 1), labels)
+    return Labelled(
+        mesh.stem, shape, checked_indices(marks, vertices, len(shape.vertices), 1), labels
+    )

@@ -1,26 +1,23 @@
 """Shapes whose true correspondence is known: sequences, registered folders and a thin plate."""
 
-import warnings
-import zipfile
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-from jaxmorph.datasets.benchmarks import read_indices
+from jaxmorph.datasets.benchmarks import quietly_loaded, training_files
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.mesh import face_areas
 from jaxmorph.io.atomic import PathLike
-from jaxmorph.io.read import ShapeWarning, load_shape, shape_files
+from jaxmorph.io.formats.npy import npz_fields
+from jaxmorph.io.indices import Indices, read_indices
+from jaxmorph.io.read import shape_files
 from jaxmorph.io.shape import Shape
-from jaxmorph.io.validate import validated
-from jaxmorph.locks import READING_NUMPY
+from jaxmorph.io.validate import Malformed, validated_frames
 from jaxmorph.progress import track
-
-Indices = Int[np.ndarray, " k"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +57,8 @@ def load_registered(
     """The groups of corresponding shapes in an `.npz` sequence or in a folder.
 
     A folder holds sequences, each a group, or shape files, a group for each subfolder. Where
-    `.vts` files label the shapes, all form one group, centred and scaled to unit area.
+    `.vts` files label the shapes, all form one group, centred and scaled to unit area. Sequences
+    that `.vts` files label form a group for each subfolder.
     """
     path = Path(data)
     if not path.exists():
@@ -69,33 +67,56 @@ def load_registered(
         sequence = _read_sequence(path)
         if sequence is None:
             raise InputError(f"{path}: expected an .npz with `vertices` of shape frames x n x 3")
-        return [sequence]
+        return [_same_order(path, sequence.shapes)]
     labels = {file.stem: file for file in path.rglob("*.vts")}
-    groups, folders = [], defaultdict(list)
+    groups: list[Registered] = []
+    folders, families = defaultdict(list), defaultdict(list)
     for file in track(files_in(path), "Reading shapes"):
-        if sequence := _read_sequence(file):
-            groups.append(sequence)
+        sequence = _read_sequence(file)
+        if sequence and file.stem in labels:
+            families[file.parent].append((sequence.shapes, labels[file.stem]))
+        elif sequence:
+            groups.append(_same_order(file, sequence.shapes))
         else:
-            # Faults in a mesh's faces do not matter to a cloud.
-            with warnings.catch_warnings(action="ignore", category=ShapeWarning):
-                folders[path if labels else file.parent].append(load_shape(file))
+            folders[path if labels else file.parent].append(quietly_loaded(file))
     for folder, shapes in folders.items():
-        groups.append(_labelled(folder, shapes, labels) if labels else _same_order(folder, shapes))
-    return groups
+        if labels:
+            families[folder] += [([_unit_area(shape)], _vts(shape, labels)) for shape in shapes]
+        else:
+            groups.append(_same_order(folder, shapes))
+    return groups + [_labelled(folder, members) for folder, members in families.items()]
+
+
+def holds_registered_meshes(folder: Path) -> bool:
+    """Whether the meshes to train on have `.vts` labels, or share their faces within subfolders."""
+    files = training_files(folder)
+    if {file.stem for file in files} <= {file.stem for file in folder.rglob("*.vts")}:
+        return True
+    first: dict[Path, Shape] = {}
+    for file in files:
+        sequence = _read_sequence(file)
+        shape = sequence.shapes[0] if sequence else quietly_loaded(file)
+        model = shape if sequence else first.setdefault(file.parent, shape)
+        if not (shape.is_mesh and np.array_equal(shape.faces, model.faces)):
+            return False
+    return all(sum(file.parent == parent for file in files) > 1 for parent in first)
 
 
 def _read_sequence(path: Path) -> Registered | None:
     if path.suffix.lower() != ".npz":
         return None
     try:
-        with READING_NUMPY, np.load(path, allow_pickle=False) as stored:
-            frames, faces = stored.get("vertices"), stored.get("faces")
-    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: is damaged or not an .npz file ({error})") from error
+        with npz_fields(path) as fields:
+            frames, faces = (
+                fields[name]() if name in fields else None for name in ("vertices", "faces")
+            )
+    except (OSError, Malformed) as error:
+        raise InputError(f"{path}: {error}") from error
     if frames is None or frames.ndim != 3:
         return None
-    shapes = [validated(frame, faces, f"{path}, frame {i}") for i, frame in enumerate(frames)]
-    return _same_order(path, shapes)
+    frames, first = validated_frames(frames, faces, str(path))
+    shapes = [Shape(frame, first.faces, f"{path}, frame {i}") for i, frame in enumerate(frames)]
+    return Registered(str(path), shapes)
 
 
 def _same_order(path: Path, shapes: list[Shape]) -> Registered:
@@ -108,25 +129,32 @@ def _same_order(path: Path, shapes: list[Shape]) -> Registered:
         ):
             raise InputError(
                 f"{shape.name}: its vertex count or faces differ from those of {first.name}. "
-                "DispVoxNets learns from known correspondence: give shapes that share their "
+                "This method learns from known correspondence: give shapes that share their "
                 "vertex order, or a .vts file for each"
             )
     return Registered(str(path), shapes)
 
 
-def _labelled(path: Path, shapes: list[Shape], labels: dict[str, Path]) -> Registered:
-    scaled, rows = [], []
-    for shape in shapes:
-        file = labels.get(Path(shape.name).stem)
-        if file is None:
-            raise InputError(f"{shape.name}: has no .vts file, though other shapes here do")
-        rows.append(read_indices(file, len(shape.vertices), first=1))
+def _vts(shape: Shape, labels: dict[str, Path]) -> Path:
+    if Path(shape.name).stem not in labels:
+        raise InputError(f"{shape.name}: has no .vts file, though other shapes here do")
+    return labels[Path(shape.name).stem]
+
+
+def _unit_area(shape: Shape) -> Shape:
+    vertices = shape.vertices - shape.vertices.mean(axis=0)
+    scale = np.sqrt(face_areas(vertices, shape.faces).sum()) or 1.0
+    return Shape(vertices / scale, shape.faces, shape.name)
+
+
+def _labelled(path: Path, members: list[tuple[list[Shape], Path]]) -> Registered:
+    """Each member is some frames of one surface, and the file that labels them."""
+    rows: list[Indices] = []
+    for frames, file in members:
+        rows += [read_indices(file, len(frames[0].vertices), first=1)] * len(frames)
         if len(rows[-1]) != len(rows[0]):
             raise InputError(f"{file}: has {len(rows[-1])} rows, but others have {len(rows[0])}")
-        vertices = shape.vertices - shape.vertices.mean(axis=0)
-        scale = np.sqrt(face_areas(vertices, shape.faces).sum()) or 1.0
-        scaled.append(Shape(vertices / scale, shape.faces, shape.name))
-    return Registered(str(path), scaled, rows)
+    return Registered(str(path), [shape for frames, _ in members for shape in frames], rows)
 
 
 def thin_plate(frames: int = 300, seed: int = 0, side: int = 64) -> Registered:

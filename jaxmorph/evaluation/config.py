@@ -6,6 +6,7 @@ Benchmark = Literal[
     "faust",
     "smal",
     "shrec20",
+    "folder",
     "sequence",
     "generated",
     "faust-interpolation",
@@ -17,6 +18,6 @@ Benchmark = Literal[
 Split = Literal["test", "train"]
 
 BENCHMARKS: tuple[str, ...] = get_args(Benchmark)
-# These have a published protocol, which fixes their pairs. The others draw `DEFAULT_PAIRS`.
-PUBLISHED = ("faust", "smal", "shrec20")
+# These fix their own pairs. The others draw `DEFAULT_PAIRS`.
+PUBLISHED = ("faust", "smal", "shrec20", "folder")
 DEFAULT_PAIRS = 20

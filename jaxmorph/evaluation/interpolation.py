@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from jaxmorph.datasets.benchmarks import Pair
 from jaxmorph.evaluation.baselines import Frames, arap_interpolation, straight_line
@@ -17,6 +16,7 @@ from jaxmorph.evaluation.pairs import FRAMES_APART, TrackedPair
 from jaxmorph.evaluation.result import Curves, Evaluation, format_table
 from jaxmorph.evaluation.sharding import Arrays
 from jaxmorph.geometry.mesh import Vertices, unit_area_frame
+from jaxmorph.geometry.rigid import best_turns
 from jaxmorph.io.shape import Shape
 
 FRAMES = 2 * FRAMES_APART + 1
@@ -37,7 +37,7 @@ _HEADINGS = {
 
 def morph_pair(pair: Pair, **settings: Any) -> Arrays:
     """`settings` are those of `interpolate_shapes`."""
-    from jaxmorph.pipeline.morphing import interpolate_shapes
+    from jaxmorph.morphing.shapes import interpolate_shapes
 
     morph = interpolate_shapes(pair.source.shape, pair.target.shape, frames=FRAMES, **settings)
     return score_morph(pair, morph.vertices, morph.target.vertices)
@@ -83,7 +83,7 @@ def _motion(pair: Pair) -> float:
 
 def _gap_after_rigid_fit(a: Vertices, b: Vertices) -> float:
     a, b = a - a.mean(axis=0), b - b.mean(axis=0)
-    return float(np.linalg.norm(Rotation.align_vectors(a, b)[0].apply(b) - a, axis=1).mean())
+    return float(np.linalg.norm(b @ best_turns(b, a).T - a, axis=1).mean())
 
 
 def summarise_morphs(pairs: list[Pair], scores: list[Arrays]) -> Evaluation:

@@ -1,54 +1,88 @@
 """Matching benchmarks: the mean geodesic error of each pair's map."""
 
+import hashlib
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jaxmorph.datasets.benchmarks import Indices, Labelled, Pair, read_indices
+from jaxmorph.datasets.benchmarks import Labelled, Pair
 from jaxmorph.errors import InputError
 from jaxmorph.evaluation.metrics import cumulative_curve, geodesic_error
 from jaxmorph.evaluation.result import Curves, Evaluation, format_table
 from jaxmorph.evaluation.sharding import Arrays, run_jobs
+from jaxmorph.geometry.clouds import cloud_copy
+from jaxmorph.geometry.mesh import lengths
+from jaxmorph.io.atomic import PathLike
+from jaxmorph.io.indices import Indices, as_map
 from jaxmorph.io.shape import Shape
+from jaxmorph.matching.options import MatchOptions
+from jaxmorph.matching.shapes import solve
+from jaxmorph.models.store import Model
+from jaxmorph.preparation.prepared import PreparedShape
 
 THRESHOLDS = np.linspace(0, 25, 101)
 # Scoring every vertex of a dense mesh would cost the square of their number.
 _MOST_SCORED = 20_000
+# Shapes with this many vertices in all stay prepared: 40 of the usual size.
+_KEPT_VERTICES = 200_000
+_FURTHER_COLUMNS = {"distance": "in file units", "overlap": "overlap IoU", "flagged": "flagged"}
 
 
-def match_pair(pair: Pair, **settings: Any) -> Arrays:
-    """`settings` are those of `correspond_shapes`."""
-    from jaxmorph.pipeline.matching import correspond_shapes
+_prepared: dict[bytes, PreparedShape] = {}
 
+
+def _prepare(shape: Shape) -> PreparedShape:
+    """A benchmark's shapes are each in many pairs. Workers get copies, so go by content."""
+    key = hashlib.sha256(shape.vertices.tobytes() + shape.faces.tobytes()).digest()
+    _prepared[key] = prepared = _prepared.pop(key, None) or PreparedShape(shape)
+    for old in list(_prepared)[: -max(2, _KEPT_VERTICES // max(len(shape.vertices), 5000))]:
+        _prepared.pop(old, None)
+    return prepared
+
+
+def match_pair(pair: Pair, model: Model | None, options: MatchOptions) -> Arrays:
     start = time.perf_counter()
-    match = correspond_shapes(pair.source.shape, pair.target.shape, **settings)
-    return {"map": match.source_to_target, "seconds": np.array(time.perf_counter() - start)}
+    match = solve(
+        _prepare(pair.source.shape), _prepare(pair.target.shape), model, None, options
+    ).match
+    return {
+        "map": match.source_to_target,
+        "matched": match.matched,
+        "confidence": match.confidence,
+        "method": np.array(match.report.method),
+        "flagged": np.array(bool(match.report.problems)),
+        "expected": np.array(100 * match.report.expected_error),
+        "seconds": np.array(time.perf_counter() - start),
+    }
 
 
 def map_file(folder: Path, pair: Pair) -> Path:
     return folder / f"{pair.name}.txt"
 
 
-def read_map(folder: Path, pair: Pair) -> Arrays:
-    """Another tool's map, in the format of `jaxmorph correspond`."""
-    path, source = map_file(folder, pair), pair.source
-    if not path.is_file():
-        raise InputError(f"{path}: no such file; each pair needs a map named SOURCE__TARGET.txt")
-    found = read_indices(path, len(pair.target.shape.vertices), first=0)
-    if len(found) != len(source.shape.vertices):
-        raise InputError(
-            f"{path}: has {len(found)} lines, but needs one for each of the "
-            f"{len(source.shape.vertices)} vertices of {source.name}"
-        )
-    return {"map": found}
+def given_map(maps: PathLike | Mapping[str, ArrayLike], pair: Pair) -> Arrays:
+    """Another tool's map, in the format of `jaxmorph correspond`, with −1 for "no partner"."""
+    given: PathLike | ArrayLike
+    if isinstance(maps, Mapping):
+        if pair.name not in maps:
+            raise InputError(
+                f"maps: has no entry {pair.name!r}; each pair needs one named SOURCE__TARGET"
+            )
+        given = maps[pair.name]
+    elif not (given := map_file(Path(maps), pair)).is_file():
+        raise InputError(f"{given}: no such file; each pair needs a map named SOURCE__TARGET.txt")
+    found = as_map(given, pair.source.shape, pair.target.shape, f"maps[{pair.name!r}]")
+    return {"map": found, "matched": found >= 0}
 
 
 def score_maps(pairs: list[Pair], results: list[Arrays], pool: Executor | None) -> Evaluation:
-    """Each result holds its pair's `map`, and `seconds` if it was timed."""
+    """Each result holds its pair's `map`, and whatever else `match_pair` gives that it has."""
     onto: dict[Labelled, list[int]] = defaultdict(list)
     for k, pair in enumerate(pairs):
         onto[pair.target].append(k)
@@ -67,8 +101,7 @@ def score_maps(pairs: list[Pair], results: list[Arrays], pool: Executor | None) 
         if pair.group:
             groups.setdefault(pair.group, []).append(k)
         names = {"source": pair.source.name, "target": pair.target.name, "group": pair.group}
-        seconds = float(results[k]["seconds"]) if "seconds" in results[k] else None
-        records.append(names | {"error": float(errors[k].mean()), "seconds": seconds})
+        records.append(names | _measures(pair, results[k], errors[k]))
     curves = np.array([cumulative_curve(errors[k], THRESHOLDS) for k in range(len(pairs))])
     shares = {group: curves[members].mean(axis=0).tolist() for group, members in groups.items()}
 
@@ -85,12 +118,51 @@ def score_maps(pairs: list[Pair], results: list[Arrays], pool: Executor | None) 
             "worst": max(means),
             "worst_pair": pairs[members[int(np.argmax(means))]].name,
         }
+        for name in _FURTHER_COLUMNS:
+            if values := [records[k][name] for k in members if name in records[k]]:
+                summary[group][name] = float(np.mean(values))
+    further = [name for name in _FURTHER_COLUMNS if name in summary["all"]]
     table = format_table(
-        ["Geodesic error x 100", "pairs", "mean", "median", "worst", "worst pair"],
-        [[group, *row.values()] for group, row in summary.items()],
+        [
+            "Geodesic error x 100",
+            "pairs",
+            "mean",
+            "median",
+            "worst",
+            "worst pair",
+            *map(_FURTHER_COLUMNS.get, further),
+        ],  # type: ignore[list-item]
+        [
+            [group, *list(row.values())[:5], *(row.get(name, "") for name in further)]
+            for group, row in summary.items()
+        ],
     )
+    if methods := Counter(record["method"] for record in records if "method" in record):
+        table += "\nFirst maps: " + ", ".join(f"{n} by {name}" for name, n in methods.most_common())
     panel = Curves("geodesic error × 100", THRESHOLDS.tolist(), shares)
     return Evaluation(summary, records, [panel], table)
+
+
+def _measures(pair: Pair, result: Arrays, errors: np.ndarray) -> dict[str, Any]:
+    (here, there), vertices = _scored_points(pair), pair.target.shape.vertices
+    found = result["map"][here]
+    measures = {"error": float(errors.mean()), "seconds": None}
+    measures |= {
+        name: result[name].item()
+        for name in ("seconds", "method", "flagged", "expected")
+        if name in result
+    }
+    if (found >= 0).all():
+        measures["distance"] = float(lengths(vertices[found] - vertices[there]).mean())
+    if "matched" in result and pair.listed is not None and (pair.listed[:, 1] < 0).any():
+        claimed, true = result["matched"][pair.listed[:, 0]], pair.listed[:, 1] >= 0
+        measures["overlap"] = float((claimed & true).sum() / (claimed | true).sum())
+    if "confidence" in result and len(errors) > 1:
+        order = np.argsort(-result["confidence"][here], kind="stable")
+        measures["by_confidence"] = [
+            float(half.mean()) for half in np.array_split(errors[order], 2)
+        ]  # type: ignore[assignment]
+    return measures
 
 
 def _scored_points(pair: Pair) -> tuple[Indices, Indices]:
@@ -101,5 +173,16 @@ def _scored_points(pair: Pair) -> tuple[Indices, Indices]:
 
 def _score(job: tuple[Shape, list[Indices], list[Indices]]) -> Arrays:
     target, predicted, truth = job
-    errors = geodesic_error(target, np.concatenate(predicted), np.concatenate(truth))
-    return {"errors": errors, "cuts": np.cumsum([len(rows) for rows in truth])[:-1]}
+    found, true = np.concatenate(predicted), np.concatenate(truth)
+    if target.is_mesh:
+        errors = geodesic_error(target, np.maximum(found, 0), true)
+    else:
+        errors = (
+            lengths(target.vertices[found] - target.vertices[true])
+            / cloud_copy(target.vertices).frame.scale
+        )
+    # A point that has a partner but was given none counts as one on the wrong part does.
+    return {
+        "errors": np.where(found < 0, 1, errors),
+        "cuts": np.cumsum([len(rows) for rows in truth])[:-1],
+    }

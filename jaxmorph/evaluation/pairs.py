@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from jaxmorph.datasets import benchmarks
 from jaxmorph.datasets.benchmarks import Labelled, Pair
+from jaxmorph.datasets.folders import folder_pairs
 from jaxmorph.datasets.sequences import load_registered
 from jaxmorph.errors import InputError
 from jaxmorph.evaluation.config import DEFAULT_PAIRS, PUBLISHED, Benchmark, Split
@@ -51,6 +52,8 @@ def benchmark_pairs(
     else:
         if name in _LOADERS:
             every = _LOADERS[name](data, split)
+        elif name == "folder":
+            every = folder_pairs(data)
         else:
             every = benchmarks.generated_pairs(data, "hands" if name == "hands" else None)
         every = [pair for pair in every if not morphing or pair.source is not pair.target]

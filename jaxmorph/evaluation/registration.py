@@ -10,18 +10,19 @@ import jax
 import numpy as np
 
 from jaxmorph.datasets.sequences import Registered, load_registered
-from jaxmorph.dispvox.cloud import as_cloud
-from jaxmorph.dispvox.defects import spoil
-from jaxmorph.dispvox.model import RegistrationModel
-from jaxmorph.dispvox.register import register
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.buckets import bucket
+from jaxmorph.geometry.cells import Points
 from jaxmorph.io.atomic import PathLike, atomic_path, check_output
 from jaxmorph.io.shape import Shape
-from jaxmorph.pipeline.clouds import Points, padded_cloud
-from jaxmorph.pipeline.models import resolve_model
-from jaxmorph.pipeline.registration import register_shapes
+from jaxmorph.models.dispvox.cloud import as_cloud
+from jaxmorph.models.dispvox.defects import spoil
+from jaxmorph.models.dispvox.model import RegistrationModel
+from jaxmorph.models.dispvox.register import register
+from jaxmorph.models.store import resolve_model
+from jaxmorph.preparation.inputs import padded_cloud
 from jaxmorph.progress import track
+from jaxmorph.registration.shapes import register_shapes
 
 FORMAT_VERSION = 1
 CLOUD_POINTS = 4000
@@ -165,6 +166,7 @@ def evaluate_registration(
     group = replace(
         groups[0], shapes=[replace(s, vertices=s.vertices - origin) for s in groups[0].shapes]
     )
+    chosen_weights = None if weights is None else model
     chosen = benchmark_pairs(group, pairs, seed)
     always: dict[str, Method] = {
         "unregistered": lambda t: t.probes,
@@ -173,7 +175,9 @@ def evaluate_registration(
     on_clean: dict[str, Method] = {
         "first stage": networks_alone(model, refinements=0),
         "nearest voxel": networks_alone(model, lookup="nearest"),
-        "default": lambda t: register_shapes(t.template, t.reference, weights=model).warp(t.probes),
+        "default": lambda t: register_shapes(t.template, t.reference, weights=chosen_weights).warp(
+            t.probes
+        ),
     }
     errors = {}
     for condition in track(CONDITIONS + NOISE_SWEEP if defects else ("clean",), "Registering"):

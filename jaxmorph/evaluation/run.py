@@ -1,6 +1,7 @@
 """`evaluate`: one call for every benchmark."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
@@ -8,19 +9,20 @@ from pathlib import Path
 from typing import Any, get_args
 
 import jax
+from numpy.typing import ArrayLike
 
 from jaxmorph.errors import InputError
 from jaxmorph.evaluation.config import BENCHMARKS, DEFAULT_PAIRS, Benchmark, Split
 from jaxmorph.evaluation.interpolation import morph_pair, summarise_morphs
-from jaxmorph.evaluation.matching import match_pair, read_map, score_maps
+from jaxmorph.evaluation.matching import given_map, match_pair, score_maps
 from jaxmorph.evaluation.pairs import benchmark_pairs
 from jaxmorph.evaluation.result import Evaluation
 from jaxmorph.evaluation.sharding import job_pool, run_jobs
 from jaxmorph.io.atomic import PathLike, check_output
-from jaxmorph.neuromorph.model import MatchModel
-from jaxmorph.pipeline.config import MatchOptions
-from jaxmorph.pipeline.models import Model, resolve_model
+from jaxmorph.matching.options import MatchOptions
+from jaxmorph.models.store import Model, as_model
 from jaxmorph.progress import stage
+from jaxmorph.settings import as_plain
 
 _DEFAULT_OPTIONS = MatchOptions()
 
@@ -31,7 +33,7 @@ def evaluate(
     *,
     output: PathLike | None = None,
     weights: PathLike | Model | None = None,
-    maps: PathLike | None = None,
+    maps: PathLike | Mapping[str, ArrayLike] | None = None,
     split: Split = "test",
     pairs: int | None = None,
     seed: int = 0,
@@ -46,10 +48,11 @@ def evaluate(
         data: The data set's folder as unpacked, or an `.npz` sequence.
         output: A folder for `BENCHMARK.json` and the picture `BENCHMARK.png`.
         weights: A weights file, a run folder or a model; by default the bundled weights.
-        maps: Score the files `SOURCE__TARGET.txt` in this folder, and run no model.
+        maps: Score the files `SOURCE__TARGET.txt` in this folder, or arrays under those names,
+            and run no model.
         split: Choose settings on "train", and report "test".
-        pairs: Score this many pairs, drawn by `seed`. By default all of FAUST_r, SMAL_r and
-            SHREC'20 for matching, and 20 otherwise.
+        pairs: Score this many pairs, drawn by `seed`. By default all of FAUST_r, SMAL_r,
+            SHREC'20 or a folder for matching, and 20 otherwise.
         seed: Draws the pairs, the numbering of a sequence's vertices, and the targets' turns.
         options: The options of `correspond_shapes`.
         move_target: Turn each target at random, scale it by 1,000 and move it by 1e6.
@@ -80,17 +83,17 @@ def evaluate(
     settings = {"benchmark": benchmark, "data": os.fspath(data)} | drawn
     with job_pool(workers) as pool:
         if maps is not None:
-            settings["maps"] = os.fspath(maps)
-            result = score_maps(cases, [read_map(Path(maps), pair) for pair in cases], pool)
+            settings["maps"] = "in memory" if isinstance(maps, Mapping) else os.fspath(maps)
+            result = score_maps(cases, [given_map(maps, pair) for pair in cases], pool)
         else:
             # Read once, so that a run which is still training is scored at one step throughout.
-            model = jax.device_get(resolve_model(weights, MatchModel))
+            model = None if weights is None else jax.device_get(as_model(weights))
             settings |= _describe(weights, model, options)
             if benchmark.endswith("-interpolation"):
                 work = partial(morph_pair, weights=model, options=options)
                 result = summarise_morphs(cases, run_jobs(work, cases, pool, "Interpolating"))
             else:
-                work = partial(match_pair, weights=model, options=options)
+                work = partial(match_pair, model=model, options=options)
                 result = score_maps(cases, run_jobs(work, cases, pool, "Matching"), pool)
     result = replace(result, settings=settings)
     if record is not None and jax.process_index() == 0:
@@ -115,11 +118,11 @@ def _check_choices(benchmark: str, split: str, chosen: set[str]) -> None:
         raise InputError(f"{' and '.join(sorted(unused))}: not used when scoring {case}")
 
 
-def _describe(weights: Any, model: MatchModel, options: MatchOptions) -> dict[str, Any]:
+def _describe(weights: Any, model: Model | None, options: MatchOptions) -> dict[str, Any]:
     origin = os.fspath(weights) if isinstance(weights, str | os.PathLike) else "a model in memory"
     return {
         "weights": "bundled" if weights is None else origin,
-        "model": asdict(model.config),
+        "model": model and as_plain(model.config),
         "options": asdict(options),
         "jaxmorph": version("jaxmorph"),
         "jax": jax.__version__,

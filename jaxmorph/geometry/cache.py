@@ -4,9 +4,9 @@ import contextlib
 import hashlib
 import os
 import tempfile
-import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -15,6 +15,8 @@ from jaxmorph.locks import READING_NUMPY
 
 Arrays = dict[str, np.ndarray]
 _LIMIT_BYTES = 4 << 30
+# Each entry holds a digest of its key and contents, under this name.
+_SEAL = "seal"
 
 
 def cache_folder() -> Path:
@@ -22,30 +24,42 @@ def cache_folder() -> Path:
     return Path(os.environ.get("JAXMORPH_CACHE") or user_cache_path("jaxmorph"))
 
 
+def _digest(name: str, arrays: Mapping[Any, np.ndarray]) -> str:
+    digest = hashlib.sha256(name.encode())
+    for label, array in sorted(arrays.items()):
+        digest.update(f"{label}{array.dtype}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).tobytes())
+    return digest.hexdigest()
+
+
 def cached(name: str, arrays: Sequence[np.ndarray], compute: Callable[[], Arrays]) -> Arrays:
     """`compute()`, or its stored result for the same name and arrays.
 
     Put every setting in the name, with a number to raise when the computation changes.
     """
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).tobytes())
-    path = cache_folder() / "arrays" / f"{name}-{digest.hexdigest()[:32]}.npz"
-    unreadable = (OSError, ValueError, EOFError, zipfile.BadZipFile)
+    key = _digest(name, dict(enumerate(arrays)))
+    path = cache_folder() / "arrays" / f"{name}-{key[:32]}.npz"
+    # Damage comes out of zipfile and NumPy as many kinds of error.
     with (
-        contextlib.suppress(*unreadable),
+        contextlib.suppress(Exception),
         READING_NUMPY,
         path.open("rb") as file,
         np.load(file) as stored,
     ):
-        return dict(stored)
+        found = dict(stored)
+        if found.pop(_SEAL) == _digest(key, found):
+            return found
     result = compute()
     # A full or read-only disk costs time, not the result.
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            np.savez(Path(scratch, path.name), allow_pickle=False, **result)
+            np.savez(
+                Path(scratch, path.name),
+                allow_pickle=False,
+                **result,
+                **{_SEAL: _digest(key, result)},
+            )  # type: ignore[arg-type]
             Path(scratch, path.name).replace(path)
         _evict_oldest(path.parent)
     return result

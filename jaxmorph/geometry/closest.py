@@ -12,21 +12,25 @@ _CHUNK = 1 << 13
 _MOST_STEPS = 6
 
 
-class SurfacePoints(NamedTuple):
-    """Points on a mesh: a face each, and barycentric coordinates in it."""
+class Ties(NamedTuple):
+    """Points as blends of a few vertices each."""
 
-    faces: Int[np.ndarray, " p"]
-    weights: Float[np.ndarray, "p 3"]
+    vertices: Int[np.ndarray, "p k"]
+    weights: Float[np.ndarray, "p k"]
 
-    def matrix(self, faces: Faces, vertex_count: int) -> sparse.csr_array:
+    def matrix(self, vertex_count: int) -> sparse.csr_array:
         """The points × vertices matrix that interpolates per-vertex values."""
-        starts = np.arange(0, self.weights.size + 1, 3)
-        entries = (self.weights.ravel(), faces[self.faces].ravel(), starts)
-        return sparse.csr_array(entries, shape=(len(self.faces), vertex_count))
+        starts = np.arange(0, self.weights.size + 1, self.weights.shape[1])
+        entries = (self.weights.ravel(), self.vertices.ravel(), starts)
+        return sparse.csr_array(entries, shape=(len(self.weights), vertex_count))
 
-    def corners(self, faces: Faces) -> Int[np.ndarray, " p"]:
+    def blend(self, values: Float[np.ndarray, "n ..."]) -> Float[np.ndarray, "p ..."]:
+        return np.einsum("pk,pk...->p...", self.weights, values[self.vertices])
+
+    @property
+    def nearest(self) -> Int[np.ndarray, " p"]:
         """The vertex with the largest weight."""
-        return faces[self.faces, self.weights.argmax(axis=1)]
+        return self.vertices[np.arange(len(self.weights)), self.weights.argmax(axis=1)]
 
 
 def _on_triangles(
@@ -52,13 +56,13 @@ def closest_points(
     starts: Int[np.ndarray, " p"],
     vertices: Vertices,
     faces: Faces,
-) -> SurfacePoints:
+) -> Ties:
     """Walk from each start vertex, which must have a face, to the locally closest point.
 
     The closest point in space would jump across wherever the shape touches itself.
     """
     rings = incidence(faces, len(vertices)).tocsr()
-    found = SurfacePoints(np.empty(len(points), np.int64), np.empty((len(points), 3)))
+    found = Ties(np.empty((len(points), 3), np.int64), np.empty((len(points), 3)))
     for first in range(0, len(points), _CHUNK):
         active = np.arange(first, min(first + _CHUNK, len(points)))
         at = starts[active]
@@ -71,10 +75,10 @@ def closest_points(
                 squared == np.minimum.reduceat(squared, ring.indptr[:-1])[owner]
             )
             best = winners[np.diff(owner[winners], prepend=-1) > 0]
-            reached = SurfacePoints(ring.indices[best], weights[best])
-            found.faces[active], found.weights[active] = reached
-            on_rim = np.sum(reached.weights * (faces[reached.faces] == at[:, None]), axis=1) < 1e-9
-            active, at = active[on_rim], reached.corners(faces)[on_rim]
+            reached = Ties(faces[ring.indices[best]], weights[best])
+            found.vertices[active], found.weights[active] = reached
+            on_rim = np.sum(reached.weights * (reached.vertices == at[:, None]), axis=1) < 1e-9
+            active, at = active[on_rim], reached.nearest[on_rim]
             if not len(active):
                 break
     return found

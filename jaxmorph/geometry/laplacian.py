@@ -8,6 +8,7 @@ from jaxtyping import Float
 from scipy import linalg, sparse
 from scipy.sparse.linalg import SuperLU, splu
 
+from jaxmorph.errors import InputError
 from jaxmorph.geometry.cache import Arrays, cached
 from jaxmorph.geometry.mesh import (
     Faces,
@@ -20,7 +21,12 @@ from jaxmorph.geometry.mesh import (
 from jaxmorph.geometry.threads import single_threaded_blas
 
 _BLOCK = 8
+# About the fourth eigenvalue at unit area. It makes the system definite.
 _SHIFT = 50.0
+# Lanczos vectors for each eigenpair: what evenly meshed shapes need, and when to give up.
+_USUAL_VECTORS, _MOST_VECTORS = 2.3, 6
+# Against its eigenvalue. An eigenvalue's own error is about the square of this.
+_RESIDUAL = 0.01
 
 
 def factorise(matrix: sparse.sparray) -> SuperLU:
@@ -37,10 +43,11 @@ def _top_eigenpairs(
 
     ARPACK orthogonalises one float64 vector at a time, which is several times slower.
     """
-    width = _BLOCK * int(2.3 * count / _BLOCK + 9)
-    basis, projected = np.empty((width, size), np.float32), np.zeros((width, width), np.float32)
+    most = min(_MOST_VECTORS * count + 80, size) // _BLOCK * _BLOCK
+    check = _BLOCK * int(_USUAL_VECTORS * count / _BLOCK + 9)
+    basis, projected = np.empty((most, size), np.float32), np.zeros((most, most), np.float32)
     block = np.random.default_rng(0).standard_normal((_BLOCK, size), np.float32)
-    for end in range(_BLOCK, width + 1, _BLOCK):
+    for end in range(_BLOCK, most + 1, _BLOCK):
         new, recent = slice(end - _BLOCK, end), slice(max(0, end - 2 * _BLOCK), end)
         basis[new] = linalg.qr(block.T, mode="economic", check_finite=False)[0].T
         block = apply(basis[new])
@@ -48,8 +55,18 @@ def _top_eigenpairs(
             overlap = block @ basis[against].T
             block -= overlap @ basis[against]
             projected[new, against] += overlap
-    values, vectors = linalg.eigh(projected, driver="evd", check_finite=False)
-    return values[::-1][:count], basis.T @ np.ascontiguousarray(vectors[:, ::-1][:, :count])
+        if end in (check, most):
+            values, vectors = linalg.eigh(projected[:end, :end], driver="evd", check_finite=False)
+            values, vectors = (
+                values[::-1][:count],
+                np.ascontiguousarray(vectors[:, ::-1][:, :count]),
+            )
+            # |A v − λ v| of each pair is what the next block holds of its last coefficients.
+            residuals = np.linalg.norm(block.T @ vectors[new], axis=0)
+            if (residuals <= _RESIDUAL * values).all():
+                return values, basis[:end].T @ vectors
+            check += _BLOCK * (count // (4 * _BLOCK) + 1)
+    raise InputError("the mesh's eigenpairs did not converge; its triangles may be degenerate")
 
 
 def eigenpairs(vertices: Vertices, faces: Faces, count: int) -> Arrays:

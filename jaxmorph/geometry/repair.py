@@ -7,7 +7,15 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from jaxmorph.geometry.mesh import Faces, Vertices, area_vectors, drop_unused, edge_keys, face_areas
+from jaxmorph.geometry.mesh import (
+    Faces,
+    Vertices,
+    area_vectors,
+    drop_unused,
+    edge_keys,
+    face_areas,
+    unit_rows,
+)
 
 Labels = Int[np.ndarray, " n"]
 # As a fraction of √area: above float32 rounding, far below any real edge.
@@ -18,18 +26,20 @@ _MAIN_PART_SHARE = 0.02
 _WORN_GAP = 0.02
 # A crack is a gap of under this share of the edges beside it.
 _CRACK_SHARE = 0.2
-# As a multiple of √area. The outline of a flat sheet is 3.5 or more.
-_LONGEST_HOLE = 1.5
+# An open part that lies clear of the largest is a piece of a scan, down to this share of the area.
+_SCRAP_SHARE = 0.0005
+# Enclosed volume over area^1.5. A hemisphere has 0.07 about its centroid, and a plane 0.
+_FLAT_VOLUME = 1e-3
 
 
-def _connect(pairs: Int[np.ndarray, "e 2"], count: int) -> Labels:
+def connected_parts(pairs: Int[np.ndarray, "e 2"], count: int) -> Labels:
     links = sparse.coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
     return connected_components(links, directed=False)[1]
 
 
 def components(faces: Faces, vertex_count: int) -> Labels:
     """The connected part that each vertex belongs to."""
-    return _connect(np.concatenate([faces[:, :2], faces[:, 1:]]), vertex_count)
+    return connected_parts(np.concatenate([faces[:, :2], faces[:, 1:]]), vertex_count)
 
 
 def _distinct(faces: Faces) -> Faces:
@@ -72,21 +82,27 @@ def weld(vertices: Vertices, faces: Faces) -> tuple[Faces, Labels]:
     widths = np.maximum(_CRACK_SHARE * shortest[kept], floor)
     gaps, near = KDTree(vertices[kept]).query(vertices[kept], min(8, len(kept)))
     rows, columns = np.nonzero(gaps <= np.minimum(widths[:, None], widths[near]))
-    group = _connect(np.c_[rows, near[rows, columns]], len(kept))[place]
+    group = connected_parts(np.c_[rows, near[rows, columns]], len(kept))[place]
     standing[rim] = rim[np.unique(group, return_index=True)[1]][group]
     return _distinct(standing[faces]), standing
 
 
-def fill_holes(vertices: Vertices, faces: Faces) -> tuple[Vertices, Faces]:
-    """Cap each small hole of a consistently wound mesh with a fan. New vertices come last."""
-    n = len(vertices)
+def rim_edges(faces: Faces, vertex_count: int) -> Int[np.ndarray, "e 2"]:
+    """The edges that only one face has, each against that face's winding."""
+    n = vertex_count
     _, side, uses = np.unique(edge_keys(faces, n).ravel(), return_inverse=True, return_counts=True)
-    rim = np.c_[np.roll(faces, -1, axis=1).ravel(), faces.ravel()][uses[side] == 1]
-    loop = _connect(rim, n)[rim[:, 0]]
+    return np.c_[np.roll(faces, -1, axis=1).ravel(), faces.ravel()][uses[side] == 1]
+
+
+def fill_holes(vertices: Vertices, faces: Faces, longest: float) -> tuple[Vertices, Faces]:
+    """Cap holes of a consistently wound mesh with fans. New vertices come last.
+
+    `longest` bounds a hole's outline, as a multiple of √area.
+    """
+    n, rim = len(vertices), rim_edges(faces, len(vertices))
+    loop = connected_parts(rim, n)[rim[:, 0]]
     lengths = np.linalg.norm(np.subtract(*vertices[rim.T]), axis=1)
-    small = np.bincount(loop, lengths)[loop] < _LONGEST_HOLE * np.sqrt(
-        face_areas(vertices, faces).sum()
-    )
+    small = np.bincount(loop, lengths)[loop] < longest * np.sqrt(face_areas(vertices, faces).sum())
     rim, hole = rim[small], np.unique(loop[small], return_inverse=True)[1]
     centres = np.stack(
         [np.bincount(hole, axis) / np.bincount(hole) for axis in vertices[rim[:, 0]].T], 1
@@ -97,19 +113,24 @@ def fill_holes(vertices: Vertices, faces: Faces) -> tuple[Vertices, Faces]:
 def orient_outward(vertices: Vertices, faces: Faces) -> Faces:
     """Wind the faces consistently, and each part so that it encloses a positive volume."""
     directed = np.sort(faces * len(vertices) + np.roll(faces, 1, axis=1), axis=None)
-    if not np.diff(directed).all():
+    if not (consistent := np.diff(directed).all()):
         wound, patch = igl.bfs_orient(faces)
         kept = (wound == faces).all(axis=1)
         outvoted = np.bincount(patch, kept) < np.bincount(patch) / 2
         faces = np.where(outvoted[patch, None], wound[:, ::-1], wound)
-    part = components(faces, len(vertices))[faces[:, 0]]
+    label = components(faces, len(vertices))
+    part = label[faces[:, 0]]
     middles, vectors = vertices[faces].mean(axis=1), area_vectors(vertices, faces)
     areas = np.linalg.norm(vectors, axis=1)
     totals = np.bincount(part, areas) + 1e-300
     centres = np.stack([np.bincount(part, areas * axis) / totals for axis in middles.T], axis=1)
     volumes = np.bincount(part, np.sum((middles - centres[part]) * vectors, axis=1)) / 3
+    if consistent and len(np.unique(part)) > 1:
+        # The open pieces of one scan are wound alike, though some are hollow: they vote together.
+        opened = np.unique(label[rim_edges(faces, len(vertices))[:, 0]])
+        volumes[opened], totals[opened] = volumes[opened].sum(), totals[opened].sum()
     # A sheet has no inside, so it keeps the side that its file gave it.
-    inward = volumes < -1e-3 * totals**1.5
+    inward = volumes < -_FLAT_VOLUME * totals**1.5
     return np.where(inward[part, None], faces[:, ::-1], faces)
 
 
@@ -124,14 +145,27 @@ def make_manifold(vertices: Vertices, faces: Faces) -> tuple[Vertices, Faces, La
 
 def main_parts(vertices: Vertices, faces: Faces) -> Faces:
     """The faces of the parts that are large enough to be body rather than accessory."""
-    part = components(faces, len(vertices))[faces[:, 0]]
+    label = components(faces, len(vertices))
+    part = label[faces[:, 0]]
     areas = np.bincount(part, face_areas(vertices, faces))
     main, body = areas >= min(_MAIN_PART_SHARE * areas.sum(), areas.max() / 4), areas.argmax()
-    for other in np.setdiff1d(np.flatnonzero(main), body):
-        corners = faces[part == other, 0]
-        probes = vertices[corners[:: len(corners) // 200 + 1]]
-        squared = igl.point_mesh_squared_distance(probes, vertices, faces[part == body])[0]
-        main[other] = np.quantile(squared, 0.8) > _WORN_GAP**2 * areas.sum()
+    if len(np.unique(part)) > 1:
+        opened = label[rim_edges(faces, len(vertices))[:, 0]]
+        if body in opened:
+            main[opened] |= areas[opened] > _SCRAP_SHARE * areas.sum()
+    trunk, others = faces[part == body], np.flatnonzero(main[part] & (part != body))
+    if len(others):
+        others = others[:: len(others) // 5000 + 1]
+        squared, under, _ = igl.point_mesh_squared_distance(
+            vertices[faces[others, 0]], vertices, trunk
+        )
+        facing = (unit_rows(area_vectors(vertices, f)) for f in (faces[others], trunk[under]))
+        # A hand that a scan has cut off may lie as near, but not flat against the body.
+        worn = (squared < _WORN_GAP**2 * areas.sum()) & (
+            np.abs(np.einsum("nd,nd->n", *facing)) > 0.7
+        )
+        counts = (np.bincount(part[others], w, len(main)) for w in (worn, ~worn))
+        main &= np.subtract(*counts) <= 0.5 * np.bincount(part[others], minlength=len(main))
     return faces[main[part]]
 
 

@@ -1,16 +1,18 @@
 """A clean, medium-sized copy of any mesh, with a way back to every original vertex."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
 from scipy.spatial import KDTree
 
 from jaxmorph.geometry import repair
+from jaxmorph.geometry.buckets import bucket
 from jaxmorph.geometry.cache import Arrays, cached
-from jaxmorph.geometry.closest import SurfacePoints, closest_points
+from jaxmorph.geometry.closest import Ties, closest_points
 from jaxmorph.geometry.decimate import decimate
 from jaxmorph.geometry.geodesics import nearest_seeds
 from jaxmorph.geometry.mesh import (
@@ -18,6 +20,7 @@ from jaxmorph.geometry.mesh import (
     Frame,
     Vertices,
     drop_unused,
+    unique_edges,
     unit_area_frame,
     vertex_areas,
     vertex_normals,
@@ -27,47 +30,70 @@ from jaxmorph.geometry.remesh import denoise, even_spacing, split_long_edges, su
 # Meshes between these sizes are used as they are.
 _FEWEST, _MOST = 2048, 6144
 _SUBDIVIDED, _DECIMATED, _TYPICAL = 3072, 4400, 5120
+# Outlines, as multiples of √area. Pinholes would stall decimation, and hide nothing of the shape.
+# Larger holes are capped only for the encoders that need it; a flat sheet's outline is 3.5 or more.
+_PINHOLE, _LONGEST_HOLE = 0.12, 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Proxy:
-    """A mesh that stands in for a finer or messier one.
+class WorkingCopy:
+    """A clean, evenly spread mesh or cloud that stands in for a finer or messier shape.
 
-    `ties` holds the point on it of each vertex that it stands in for.
+    It is centred, and has unit area in `frame`. `links` join it into one piece, `rim` marks where
+    its surface ends, and `tie()` gives the point on it of each vertex that it stands in for.
+    `parts` is −1 for each such vertex on it, and otherwise numbers the vertex's loose part.
     """
 
     vertices: Vertices
     faces: Faces
-    ties: SurfacePoints
+    normals: Vertices
+    areas: Float[np.ndarray, " n"]
+    links: Int[np.ndarray, "e 2"]
+    rim: Bool[np.ndarray, " n"]
+    frame: Frame
+    tie: Callable[[], Ties]
+    parts: Int[np.ndarray, " original"] | None = None
+
+    @property
+    def is_mesh(self) -> bool:
+        """Only a mesh's normals are known to point outward."""
+        return len(self.faces) > 0
 
     @cached_property
-    def normals(self) -> Vertices:
-        return vertex_normals(self.vertices, self.faces)
-
-    @cached_property
-    def areas(self) -> np.ndarray:
-        return vertex_areas(self.vertices, self.faces)
+    def ties(self) -> Ties:
+        return self.tie()
 
     @cached_property
     def lifting(self) -> sparse.csr_array:
         """The matrix that carries per-vertex values back to the vertices stood in for."""
-        return self.ties.matrix(self.faces, len(self.vertices))
+        return self.ties.matrix(len(self.vertices))
+
+    @cached_property
+    def capped(self) -> "WorkingCopy":
+        """The mesh with its holes closed, by vertices that come after its own."""
+        if not self.rim.any():
+            return self
+        vertices, faces = repair.fill_holes(self.vertices, self.faces, _LONGEST_HOLE)
+        longest = 3 * even_spacing(vertices, faces, _TYPICAL)
+        mesh = split_long_edges(vertices, faces, longest, bucket(len(vertices)))
+        return of_mesh(*mesh, self.frame, self.ties, self.parts)
 
 
-@dataclass(frozen=True, eq=False)
-class WorkingCopy(Proxy):
-    """One welded, outward-wound piece of unit area, centred.
+def of_mesh(
+    vertices: Vertices, faces: Faces, frame: Frame, ties: Ties, parts: np.ndarray | None = None
+) -> WorkingCopy:
+    """A mesh that needs no more repair."""
+    rim = np.zeros(len(vertices), bool)
+    rim[repair.rim_edges(faces, len(vertices))] = True
+    measures = vertex_normals(vertices, faces), vertex_areas(vertices, faces)
+    links = unique_edges(faces, len(vertices))
+    return WorkingCopy(vertices, faces, *measures, links, rim, frame, lambda: ties, parts)
 
-    `parts` is −1 for each original vertex on that piece, and otherwise numbers its loose part.
-    """
 
-    frame: Frame
-    parts: Int[np.ndarray, " original"]
-
-
-def _tie(
+def ties_along(
     fine: tuple[Vertices, Faces], coarse: tuple[Vertices, Faces], origin: np.ndarray
-) -> SurfacePoints:
+) -> Ties:
+    """Each fine vertex's place on the coarse mesh, whose first vertices come from `origin`."""
     nothing_removed = np.array_equal(origin, np.arange(len(fine[0])))
     starts = origin.copy() if nothing_removed else nearest_seeds(*fine, origin)
     lost = starts < 0
@@ -97,24 +123,24 @@ def _build(original: Vertices, original_faces: Faces) -> Arrays:
     welded, standing = repair.weld(points, original_faces)
     main = repair.orient_outward(points, repair.main_parts(points, welded))
     body, body_faces, used = drop_unused(points, main)
-    body, body_faces = repair.fill_holes(body, body_faces)
+    body, body_faces = repair.fill_holes(body, body_faces, _PINHOLE)
     vertices, faces, origin = _resize(body, body_faces)
     vertices = denoise(vertices, faces)
     faces = repair.bridge(vertices, faces, even_spacing(vertices, faces, _TYPICAL))
-    body_ties = _tie((body, body_faces), (vertices, faces), origin)
+    body_ties = ties_along((body, body_faces), (vertices, faces), origin)
 
     place = np.full(len(points), -1)
     place[used] = np.arange(len(used))
     place = place[standing]
-    loose, ties = place < 0, SurfacePoints(*(field[place] for field in body_ties))
+    loose, ties = place < 0, Ties(*(field[place] for field in body_ties))
     strays = points[standing[loose]]
     found = closest_points(strays, KDTree(vertices).query(strays)[1], vertices, faces)
-    ties.faces[loose], ties.weights[loose] = found
+    ties.vertices[loose], ties.weights[loose] = found
     frame = unit_area_frame(vertices, faces)
     return {
         "vertices": frame.normalise(vertices),
         "faces": faces,
-        "tie_faces": ties.faces,
+        "tie_vertices": ties.vertices,
         "tie_weights": ties.weights,
         "centre": outer.restore(frame.centre),
         "scale": np.array(outer.scale * frame.scale),
@@ -124,21 +150,15 @@ def _build(original: Vertices, original_faces: Faces) -> Arrays:
 
 def working_copy(vertices: Vertices, faces: Faces) -> WorkingCopy:
     """Repair and resize a mesh that has some area. The result is cached."""
-    built = cached("working3", [vertices, faces], lambda: _build(vertices, faces))
-    ties = SurfacePoints(built["tie_faces"], built["tie_weights"])
+    built = cached("working5", [vertices, faces], lambda: _build(vertices, faces))
+    ties = Ties(built["tie_vertices"], built["tie_weights"])
     frame = Frame(built["centre"], float(built["scale"]))
-    return WorkingCopy(built["vertices"], built["faces"], ties, frame, built["parts"])
+    return of_mesh(built["vertices"], built["faces"], frame, ties, built["parts"])
 
 
-@dataclass(frozen=True, eq=False)
-class CoarseCopy(Proxy):
-    """A small mesh for the EdgeConv networks. `samples` are its vertices on the finer one."""
-
-    samples: SurfacePoints
-
-
-def coarse_copy(work: Proxy, count: int) -> CoarseCopy:
-    """Decimate a working copy to at most about `count` vertices. The result is cached."""
+def coarse_copy(work: WorkingCopy, count: int) -> tuple[WorkingCopy, Ties]:
+    """A mesh of at most about `count` vertices that stands in for `work`, for the EdgeConv
+    networks, and where its own vertices lie on `work`. The result is cached."""
 
     def compute() -> Arrays:
         fine = work.vertices, work.faces
@@ -149,13 +169,26 @@ def coarse_copy(work: Proxy, count: int) -> CoarseCopy:
         origin = uncut[used[origin]]
         samples = closest_points(vertices, origin, *fine)
         # On the surface exactly, so that sampled functions agree with the positions.
-        vertices = samples.matrix(work.faces, len(work.vertices)) @ work.vertices
+        vertices = samples.blend(work.vertices)
         faces = repair.bridge(vertices, faces, even_spacing(vertices, faces, count))
-        ties = _tie(fine, (vertices, faces), samples.corners(work.faces))
-        names = ("vertices", "faces", "tie_faces", "tie_weights", "faces_at", "weights_at")
+        ties = ties_along(fine, (vertices, faces), samples.nearest)
+        names = ("vertices", "faces", "tie_vertices", "tie_weights", "vertices_at", "weights_at")
         return dict(zip(names, (vertices, faces, *ties, *samples), strict=True))
 
-    built = cached(f"coarse2-{count}", [work.vertices, work.faces], compute)
-    ties = SurfacePoints(built["tie_faces"], built["tie_weights"])
-    samples = SurfacePoints(built["faces_at"], built["weights_at"])
-    return CoarseCopy(built["vertices"], built["faces"], ties, samples)
+    built = cached(f"coarse3-{count}", [work.vertices, work.faces], compute)
+    ties = Ties(built["tie_vertices"], built["tie_weights"])
+    samples = Ties(built["vertices_at"], built["weights_at"])
+    return of_mesh(built["vertices"], built["faces"], work.frame, ties), samples
+
+
+def coarsened(
+    vertices: Vertices, faces: Faces, work: WorkingCopy, count: int
+) -> tuple[WorkingCopy, Ties]:
+    """`coarse_copy` to any count: from the mesh itself where its working copy has too few."""
+    if count <= len(work.vertices):
+        return coarse_copy(work, count)
+    points = work.frame.normalise(vertices)
+    welded = repair.orient_outward(points, repair.weld(points, faces)[0])
+    points, faces, origin = decimate(points, welded, count)
+    samples = Ties(*(field[origin] for field in work.ties))
+    return of_mesh(points, faces, work.frame, samples), samples

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +15,19 @@ from jaxmorph.io.atomic import PathLike
 from jaxmorph.io.defects import describe_defects
 from jaxmorph.io.formats import arrays, glb, obj, off, ply, stl, table
 from jaxmorph.io.formats.stored import Stored
-from jaxmorph.io.shape import Shape
+from jaxmorph.io.shape import Shape, present
 from jaxmorph.io.validate import Malformed, validated
 
-ShapeLike = PathLike | Shape | tuple[ArrayLike, ArrayLike] | ArrayLike
+
+@runtime_checkable
+class HasVertices(Protocol):
+    """Such as trimesh's meshes and clouds."""
+
+    @property
+    def vertices(self) -> Any: ...
+
+
+ShapeLike = PathLike | Shape | HasVertices | tuple[ArrayLike, ArrayLike] | ArrayLike
 
 MAX_FILE_BYTES = 4_000_000_000
 _READERS: dict[str, Callable[[Path], Stored]] = {
@@ -56,7 +66,7 @@ def load_shape(path: PathLike) -> Shape:
         # Arithmetic on a damaged file's numbers may overflow before the validator names them.
         with np.errstate(all="ignore"):
             stored = _reader_for(file)(file)
-            shape = validated(stored.vertices, stored.faces, str(path), stored.colours)
+            shape = validated(stored.vertices, stored.faces, str(path), stored.colours, gaps=True)
     except Malformed as fault:
         raise InputError(f"{path}: {fault}") from None
     except OSError as error:
@@ -66,21 +76,29 @@ def load_shape(path: PathLike) -> Shape:
     return shape
 
 
-def as_shape(shape: ShapeLike, name: str = "shape") -> Shape:
-    """A validated shape from a path, a `Shape`, `(vertices, faces)` or an array of points.
+def as_shape(shape: ShapeLike, name: str = "shape", *, gaps: bool = False) -> Shape:
+    """A validated shape from a path, a `Shape`, a trimesh object, `(vertices, faces)` or points.
 
     `name` stands for the shape in messages, unless it has a name or path of its own.
+    `gaps` lets a cloud keep its rows of NaN.
     """
     if isinstance(shape, str | os.PathLike):
-        return load_shape(shape)
+        shape = load_shape(shape)
+        if gaps or present(shape.vertices).all():
+            return shape
     if isinstance(shape, Shape):
         name = name if shape.name == Shape.name else shape.name
-        return validated(shape.vertices, shape.faces, name, shape.colours)
+        return validated(shape.vertices, shape.faces, name, shape.colours, gaps)
     if isinstance(shape, tuple) and len(shape) == 2:
-        return validated(shape[0], shape[1], name)
-    if hasattr(shape, "vertices"):  # Such as a trimesh.Trimesh.
-        return validated(shape.vertices, getattr(shape, "faces", None), name)
-    return validated(shape, None, name)
+        return validated(shape[0], shape[1], name, gaps=gaps)
+    if hasattr(shape, "to_geometry"):  # A trimesh.Scene, as trimesh.load gives for a GLB.
+        shape = shape.to_geometry()
+    if isinstance(shape, HasVertices):
+        visual: Any = getattr(shape, "visual", None)
+        coloured = getattr(visual, "kind", None) == "vertex" and len(visual.vertex_colors)
+        colours = visual.vertex_colors if coloured else None
+        return validated(shape.vertices, getattr(shape, "faces", None), name, colours, gaps)
+    return validated(shape, None, name, gaps=gaps)
 
 
 def shape_files(folder: PathLike) -> list[Path]:

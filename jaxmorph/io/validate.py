@@ -27,11 +27,20 @@ def check_counts(vertices: int = 0, faces: int = 0) -> None:
 
 
 def validated(
-    vertices: ArrayLike, faces: ArrayLike | None, name: str, colours: ArrayLike | None = None
+    vertices: ArrayLike,
+    faces: ArrayLike | None,
+    name: str,
+    colours: ArrayLike | None = None,
+    gaps: bool = False,
 ) -> Shape:
-    """A shape with finite float64 vertices and int64 triangles that use only those vertices."""
+    """A shape with finite float64 vertices and int64 triangles that use only those vertices.
+
+    `gaps` lets a cloud have rows without any finite coordinate, as a depth camera gives.
+    """
     try:
-        points = _checked_vertices(vertices)
+        points = _checked_vertices(
+            vertices, gaps and (faces is None or not _numbers(faces, "faces").size)
+        )
         triangles = _checked_faces(faces, len(points))
         rgb = None if colours is None else _checked_colours(colours, len(points))
     except Malformed as fault:
@@ -40,15 +49,19 @@ def validated(
 
 
 def validated_frames(
-    frames: ArrayLike, faces: ArrayLike | None, name: str, colours: ArrayLike | None = None
+    frames: ArrayLike,
+    faces: ArrayLike | None,
+    name: str,
+    colours: ArrayLike | None = None,
+    gaps: bool = False,
 ) -> tuple[Float[np.ndarray, "frames n 3"], Shape]:
     """The finite float64 frames of a morph, and its first frame as a shape."""
     positions = np.ascontiguousarray(frames, np.float64)
     if positions.ndim != 3 or len(positions) == 0:
         raise InputError(f"{name}: frames must have shape (frames, n, 3), not {positions.shape}")
     for index, frame in enumerate(positions):
-        validated(frame, None, f"{name}, frame {index}")
-    return positions, validated(positions[0], faces, name, colours)
+        validated(frame, None, f"{name}, frame {index}", gaps=gaps)
+    return positions, validated(positions[0], faces, name, colours, gaps)
 
 
 def _checked_colours(colours: ArrayLike, count: int) -> UInt8[np.ndarray, "n 3"]:
@@ -77,14 +90,20 @@ def _numbers(values: ArrayLike, what: str) -> np.ndarray:
     return array
 
 
-def _checked_vertices(vertices: ArrayLike) -> Float[np.ndarray, "n 3"]:
+def _checked_vertices(vertices: ArrayLike, gaps: bool) -> Float[np.ndarray, "n 3"]:
     points = _numbers(vertices, "vertices")
     if points.size == 0:
         raise Malformed("is empty: it has no vertices")
+    if points.ndim == 2 and points.shape[1] == 2:
+        points = np.c_[points, np.where(np.isfinite(points[:, 0]), 0, np.nan)]
     if points.ndim != 2 or points.shape[1] != 3:
-        raise Malformed(f"vertices must have shape (n, 3), not {points.shape}")
+        raise Malformed(f"vertices must have shape (n, 3) or (n, 2), not {points.shape}")
     check_counts(vertices=len(points))
     points = np.ascontiguousarray(points, np.float64)
+    if gaps and not np.isfinite(points).all() and np.isfinite(points).any():
+        missing = ~np.isfinite(points).any(axis=1, keepdims=True)
+        _checked_vertices(np.where(missing, 0, points), gaps=False)
+        return np.where(missing, np.nan, points)
     if not np.isfinite(points).all():
         first = np.isfinite(points).all(axis=1).argmin()
         raise Malformed(

@@ -1,13 +1,14 @@
 """Weights files: safetensors, with the kind, config and format version in the metadata."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jaxmorph.errors import InputError
 from jaxmorph.io.atomic import PathLike, atomic_path
@@ -20,7 +21,11 @@ def write_weights(
     path: PathLike, kind: str, config: Mapping[str, Any], params: Mapping[str, Any]
 ) -> None:
     """Store nested `params`, named by their keys joined with "/", and a JSON-able `config`."""
-    arrays = dict(_flatten(params))
+    flat = flatten_dict(dict(params))
+    if names := [key for path in flat for key in path if "/" in key]:
+        raise ValueError(f"the parameter name {names[0]!r} holds a '/'")
+    # safetensors writes the raw buffer, which scrambles a transposed array.
+    arrays = {"/".join(path): np.asarray(value, order="C") for path, value in flat.items()}
     _refuse_non_finite(path, arrays)
     description = json.dumps(
         {"version": FORMAT_VERSION, "kind": kind, "config": dict(config)}, sort_keys=True
@@ -55,29 +60,7 @@ def read_weights(path: PathLike) -> tuple[str, dict[str, Any], dict[str, Any]]:
     except (KeyError, TypeError, json.JSONDecodeError) as error:
         raise InputError(f"{file}: is damaged or was not written by jaxmorph") from error
     _refuse_non_finite(file, arrays)
-    return kind, config, _nest(arrays)
-
-
-def _flatten(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    for key, value in params.items():
-        if "/" in key:
-            raise ValueError(f"the parameter name {key!r} holds a '/'")
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}/")
-        else:
-            # safetensors writes the raw buffer, which scrambles a transposed array.
-            yield prefix + key, np.asarray(value, order="C")
-
-
-def _nest(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    params: dict[str, Any] = {}
-    for name, array in arrays.items():
-        *parents, leaf = name.split("/")
-        level = params
-        for parent in parents:
-            level = level.setdefault(parent, {})
-        level[leaf] = array
-    return params
+    return kind, config, unflatten_dict(arrays, sep="/")
 
 
 def _refuse_non_finite(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:

@@ -14,7 +14,7 @@ from jaxmorph.errors import InputError
 from jaxmorph.io.atomic import PathLike, atomic_path, check_output, scratch_folder
 from jaxmorph.io.formats import arrays, glb_writer, obj, off, ply, stl, table, text
 from jaxmorph.io.read import ShapeLike, as_shape
-from jaxmorph.io.shape import Shape
+from jaxmorph.io.shape import Shape, present
 from jaxmorph.io.validate import Malformed, validated, validated_frames
 
 _WRITERS: dict[str, Callable[[BinaryIO, Shape], None]] = {
@@ -28,6 +28,7 @@ _WRITERS: dict[str, Callable[[BinaryIO, Shape], None]] = {
     ".npz": arrays.write_npz,
 }
 SHAPE_SUFFIXES = tuple(_WRITERS)
+MESH_SUFFIXES = (".ply", ".obj", ".off", ".glb", ".stl")
 _FRAME_COMMENT = "frame of a jaxmorph morph"
 
 
@@ -41,6 +42,15 @@ def output_file(path: PathLike) -> Iterator[BinaryIO]:
         raise InputError(f"{path}: {fault}") from None
 
 
+def check_holds(path: PathLike, shape: Shape) -> Shape:
+    """Refuse, before any work, a format that could not hold the shape."""
+    if Path(path).suffix.lower() == ".stl" and not shape.is_mesh:
+        raise InputError(f"{path}: STL cannot hold a point cloud; use .ply or .xyz")
+    if Path(path).suffix.lower() == ".glb" and not present(shape.vertices).all():
+        raise InputError(f"{path}: glTF cannot hold the missing points of {shape.name}; use .ply")
+    return shape
+
+
 def save_shape(path: PathLike, shape: ShapeLike, colours: ArrayLike | None = None) -> None:
     """Write a mesh or point cloud in the format that the suffix names.
 
@@ -48,9 +58,9 @@ def save_shape(path: PathLike, shape: ShapeLike, colours: ArrayLike | None = Non
     """
     suffix = Path(path).suffix.lower()
     check_output(path, suffixes=SHAPE_SUFFIXES)
-    shape = as_shape(shape, str(path))
+    shape = check_holds(path, as_shape(shape, str(path), gaps=True))
     if colours is not None:
-        shape = validated(shape.vertices, shape.faces, str(path), colours)
+        shape = validated(shape.vertices, shape.faces, str(path), colours, gaps=True)
     with output_file(path) as file:
         _WRITERS[suffix](file, shape)
 
@@ -91,7 +101,7 @@ def save_mesh_folder(
     folder: PathLike, frames: ArrayLike, faces: ArrayLike | None, colours: ArrayLike | None = None
 ) -> None:
     """Write `frame_000.ply`, `frame_001.ply`, ... in place of any earlier morph in `folder`."""
-    positions, first = validated_frames(frames, faces, str(folder), colours)
+    positions, first = validated_frames(frames, faces, str(folder), colours, gaps=True)
     earlier = check_mesh_folder(folder)
     path = Path(os.path.realpath(folder))
     digits = max(3, len(str(len(positions) - 1)))

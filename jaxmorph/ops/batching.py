@@ -1,6 +1,7 @@
 """Applying one function to several inputs, in the way that suits the device."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -9,14 +10,23 @@ import jax.numpy as jnp
 Result = TypeVar("Result")
 
 
-def map_stacked(function: Callable[[Any], Result], inputs: Any) -> Result:
-    """`vmap` on an accelerator. A CPU takes one input at a time, which stays in its cache."""
-    if len(jax.tree.leaves(inputs)[0]) == 1:
-        result = function(jax.tree.map(lambda leaf: leaf[0], inputs))
+def map_stacked(
+    function: Callable[[Any], Result], inputs: Any, at_once: int | None = None
+) -> Result:
+    """`vmap` on an accelerator, over at most `at_once` inputs at a time.
+
+    A CPU takes one input at a time, which stays in its cache.
+    """
+    count, once = len(jax.tree.leaves(inputs)[0]), jax.jit(function)
+    if count == 1:
+        result = once(jax.tree.map(lambda leaf: leaf[0], inputs))
         return jax.tree.map(lambda leaf: leaf[None], result)
-    if jax.default_backend() != "cpu":
-        return jax.vmap(function)(inputs)
-    return jax.lax.map(function, inputs)
+    together = partial(jax.lax.map, once, batch_size=at_once)
+    return jax.lax.platform_dependent(
+        inputs,
+        cpu=partial(jax.lax.map, once),
+        default=jax.vmap(once) if at_once is None or count <= at_once else together,
+    )
 
 
 def vary_alike(arrays: Result) -> Result:

@@ -1,5 +1,6 @@
 """The 3x3x3 convolution of a volume."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -84,6 +85,7 @@ _convolve_slices.defvjp(lambda *given: (_convolve_slices(*given), given), _slice
 @jax.jit
 def convolve(volume: Volume, kernel: Kernel) -> Volume:
     """Cross-correlation with zero padding."""
+    chex.assert_shape([volume, kernel], [(None,) * 4, (3, 3, 3, volume.shape[-1], None)])
     return jax.lax.platform_dependent(
         *vary_alike((volume, kernel)), cpu=_convolve_slices, default=_convolve_volume
     )

@@ -1,7 +1,8 @@
-"""Soft correspondence, and the two losses on it."""
+"""Soft correspondence, and the geodesic loss on it."""
 
 from functools import partial
 
+import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -14,16 +15,21 @@ def similarities(
     source: Float[Array, "n c"], target: Float[Array, "m c"], sharpness: float
 ) -> Float[Array, "n m"]:
     """Sharpness × the cosine between each pair of features."""
+    chex.assert_shape([source, target], (None, source.shape[-1]))
     return bulk_matmul(sharpness * unit(source), unit(target).T)
 
 
 def soft_correspondence(
-    scores: Float[Array, "n m"], target_mask: Bool[Array, " targets"], axis: int = 1
+    scores: Float[Array, "n m"], target_mask: Bool[Array, " targets"] | None = None, axis: int = 1
 ) -> Float[Array, "n m"]:
     """Π: the softmax over the target's real vertices, which lie along `axis`.
 
     For the reverse map, `axis=0` is several times faster than transposing the scores.
     """
+    chex.assert_rank(scores, 2)
+    if target_mask is None:
+        return _softmax(scores, axis)
+    chex.assert_shape(target_mask, (scores.shape[axis],))
     return _softmax(jnp.where(jnp.expand_dims(target_mask, 1 - axis), scores, -1e30), axis)
 
 
@@ -60,24 +66,20 @@ def _blend_jvp(axis: int, primals: tuple, tangents: tuple) -> tuple[Array, Array
     return blend(soft, points, axis), jnp.stack(sums, axis=1) + pull(soft, d_points, axis)
 
 
-def registration_loss(
-    points: Float[Array, "n 3"], goals: Float[Array, "n 3"], mask: Bool[Array, " n"]
-) -> Float[Array, ""]:
-    """The mean squared distance from each real point to its goal."""
-    return jnp.sum(jnp.where(mask[:, None], points - goals, 0) ** 2) / jnp.sum(mask)
-
-
 def geodesic_loss(
     soft: Float[Array, "n m"],
     source_distances: Float[Array, "n n"],
     target_distances: Float[Array, "m m"],
-    mask: Bool[Array, " n"],
+    mask: Bool[Array, " n"] | None = None,
 ) -> Float[Array, ""]:
     """The mean of (Π D_Y Πᵀ − D_X)² over pairs of real vertices.
 
     Both distance matrices must be symmetric. The gradient in Π is then 4 R Π D_Y / n² for the
     residual R, which takes one matrix product where autodiff takes three.
     """
+    n, m = soft.shape
+    chex.assert_shape([source_distances, target_distances], [(n, n), (m, m)])
+    mask = jnp.ones(n, bool) if mask is None else mask
     return _geodesic(*vary_alike((soft, source_distances, target_distances)), mask)
 
 

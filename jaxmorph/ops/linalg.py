@@ -1,5 +1,7 @@
 """Small numerical helpers that are safe at zero and exact on accelerators."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -15,11 +17,18 @@ def bulk_matmul(a: Float[Array, "..."], b: Float[Array, "..."]) -> Float[Array, 
 
     A GPU with bfloat16 tensor cores takes three passes on them, which beats one in float32.
     """
+    if jnp.result_type(a, b) != jnp.float32 or _has_early_gpu():
+        return matmul(a, b)
+    passes = jax.lax.DotAlgorithmPreset.BF16_BF16_F32_X3
+    return jax.lax.platform_dependent(
+        a, b, cuda=partial(jnp.matmul, precision=passes), default=matmul
+    )
+
+
+def _has_early_gpu() -> bool:
+    """NVIDIA's GPUs before Ampere lack bfloat16, and lowering cannot tell them from later ones."""
     device = jax.local_devices()[0]
-    tensor_cores = "NVIDIA" in device.device_kind and float(device.compute_capability) >= 8
-    if tensor_cores and jnp.result_type(a, b) == jnp.float32:
-        return jnp.matmul(a, b, precision=jax.lax.DotAlgorithmPreset.BF16_BF16_F32_X3)
-    return matmul(a, b)
+    return device.platform == "gpu" and str(device.compute_capability)[:2] in ("5.", "6.", "7.")
 
 
 def unit(vectors: Float[Array, "... d"]) -> Float[Array, "... d"]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -49,8 +50,10 @@ def row_argmax(scores: Float[Array, "n m"]) -> Int[Array, " n"]:
 
 def column_max(scores: Float[Array, "n m"]) -> Float[Array, " m"]:
     """`max` down the columns. XLA vectorises halving on a CPU, but not always a reduction."""
-    if jax.default_backend() != "cpu":
-        return jnp.max(scores, axis=0)
+    return jax.lax.platform_dependent(scores, cpu=_max_by_halving, default=lambda s: s.max(axis=0))
+
+
+def _max_by_halving(scores: Float[Array, "n m"]) -> Float[Array, " m"]:
     while len(scores) > 1:
         for _ in range(5):
             half = (len(scores) + 1) // 2
@@ -82,6 +85,7 @@ def nearest_indices(
     queries: Float[Array, "n d"], points: Float[Array, "m d"], mask: Bool[Array, " m"] | None = None
 ) -> Int[Array, " n"]:
     """For each query, the index of the nearest point among those that `mask` keeps."""
+    chex.assert_shape([queries, points], (None, jnp.shape(points)[-1]))
     queries, points = jax.lax.stop_gradient((queries, points))
     keep = jnp.ones(len(points), bool) if mask is None else mask
     centre = _centre(points, keep)

@@ -1,5 +1,6 @@
 """The rotation nearest to a 3×3 matrix, and rigid fits built on it."""
 
+import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -42,7 +43,6 @@ def _outer(a: Float[Array, "... 3"], b: Float[Array, "... 3"]) -> Float[Array, "
     return a[..., :, None] * b[..., None, :]
 
 
-@jax.custom_jvp
 def nearest_rotation(m: Float[Array, "... 3 3"]) -> Float[Array, "... 3 3"]:
     """U diag(1, 1, det U Vᵀ) Vᵀ for the SVD M = U S Vᵀ: the rotation maximising tr(Rᵀ M).
 
@@ -50,6 +50,12 @@ def nearest_rotation(m: Float[Array, "... 3 3"]) -> Float[Array, "... 3 3"]:
     Differentiating an SVD gives NaN where singular values repeat, as they do at rest, so the
     derivative comes from the optimality condition instead.
     """
+    chex.assert_shape(m, (..., 3, 3))
+    return _nearest_rotation(jnp.asarray(m, jnp.result_type(m, float)))
+
+
+@jax.custom_jvp
+def _nearest_rotation(m: Float[Array, "... 3 3"]) -> Float[Array, "... 3 3"]:
     identity = jnp.broadcast_to(jnp.eye(3, dtype=m.dtype), m.shape)
     stacked = jnp.moveaxis(jnp.concatenate([_scaled(m)[0], identity], -2), (-1, -2), (0, 1))
     columns = jax.lax.fori_loop(0, _JACOBI_SWEEPS, _sweep, tuple(stacked))
@@ -62,7 +68,7 @@ def nearest_rotation(m: Float[Array, "... 3 3"]) -> Float[Array, "... 3 3"]:
     return _outer(u1, v1) + _outer(jnp.cross(u3, u1), v2) + _outer(u3, jnp.cross(v1, v2))
 
 
-@nearest_rotation.defjvp
+@_nearest_rotation.defjvp
 def _nearest_rotation_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     """dR = R [ω]×, where (tr S · I − S) ω = Σₖ dMₖ × Rₖ over rows, and S = Rᵀ M."""
     rotation = nearest_rotation(primals[0])
@@ -79,9 +85,13 @@ def _nearest_rotation_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tupl
 
 
 def rigid_fit(
-    points: Float[Array, "n 3"], goals: Float[Array, "n 3"], weights: Float[Array, " n"]
+    points: Float[Array, "n 3"],
+    goals: Float[Array, "n 3"],
+    weights: Float[Array, " n"] | None = None,
 ) -> tuple[Float[Array, "3 3"], Float[Array, "3"]]:
     """The R and t that minimise Σ wᵢ |R pᵢ + t − gᵢ|²."""
+    weights = jnp.ones(len(points)) if weights is None else weights
+    chex.assert_shape([points, goals], (len(weights), 3))
     weights = weights[:, None] / jnp.sum(weights)
     centre, goal_centre = jnp.sum(weights * points, 0), jnp.sum(weights * goals, 0)
     rotation = nearest_rotation(matmul((weights * (goals - goal_centre)).T, points - centre))

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+import chex
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxmorph.ops.linalg import matmul
+from jaxmorph.ops.nearest import nearest_indices
 
 _SOLVER_ROUNDS = 32
 _RIDGE = 0.01
@@ -31,6 +33,7 @@ def wave_kernel_signatures(
     values: Float[Array, " k"], vectors: Float[Array, "n k"], mass: Float[Array, " n"], count: int
 ) -> Float[Array, "n count"]:
     """Σₖ φₖ² exp(−(e − log λₖ)² / 2σ²) at `count` energies e, each of unit norm."""
+    chex.assert_shape(vectors, (len(mass), len(values)))
     logs = jnp.log(jnp.maximum(values[1:], 1e-2))
     width = 7 * (logs[-1] - logs[0]) / count + 1e-6
     energies = jnp.linspace(logs[0] + 2 * width, logs[-1] - 2 * width, count)
@@ -58,6 +61,7 @@ def fit_functional_map(
     matrix product a round. Batched Cholesky costs more, and two at once deadlock jaxlib 0.10.1
     on two cores.
     """
+    chex.assert_shape([given, wanted], [(len(penalty.T), None), (len(penalty), given.shape[-1])])
     gram = matmul(given, given.T)
     # Untrained features have low rank. Without this ridge their gradients are mostly noise.
     penalty = penalty + _RIDGE * jnp.trace(gram) / len(gram) + 1e-12
@@ -79,3 +83,38 @@ def fit_functional_map(
     return jax.lax.custom_linear_solve(
         lambda c: matmul(c, gram) + penalty * c, matmul(wanted, given.T), solve, symmetric=True
     )
+
+
+def orthogonality_loss(functional_map: Float[Array, "k k"]) -> Float[Array, ""]:
+    """|CᵀC − I|², which is 0 for a map that keeps areas."""
+    chex.assert_rank(functional_map, 2)
+    return _from_identity(matmul(functional_map.T, functional_map))
+
+
+def bijectivity_loss(there: Float[Array, "k k"], back: Float[Array, "k k"]) -> Float[Array, ""]:
+    """|C₁C₂ − I|² + |C₂C₁ − I|²."""
+    chex.assert_shape(back, there.shape[::-1])
+    return _from_identity(matmul(there, back)) + _from_identity(matmul(back, there))
+
+
+def _from_identity(matrix: Float[Array, "k k"]) -> Float[Array, ""]:
+    return jnp.sum((matrix - jnp.eye(len(matrix))) ** 2)
+
+
+def to_functional_map(
+    source: Spectrum, target: Spectrum, source_to_target: Int[Array, " n"]
+) -> Float[Array, "k k"]:
+    """The C that carries a function's coefficients on the target to those on the source."""
+    chex.assert_shape(source_to_target, source.dual.shape[:1])
+    return matmul(source.dual.T, jnp.asarray(target.vectors)[source_to_target])
+
+
+def to_point_map(
+    source: Spectrum,
+    target: Spectrum,
+    functional_map: Float[Array, "k k"],
+    target_mask: Bool[Array, " m"] | None = None,
+) -> Int[Array, " n"]:
+    """The target vertex for each source vertex that agrees best with such a C."""
+    chex.assert_shape(functional_map, (len(source.values), len(target.values)))
+    return nearest_indices(source.vectors, matmul(target.vectors, functional_map.T), target_mask)

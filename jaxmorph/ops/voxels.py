@@ -9,6 +9,7 @@ from functools import partial
 from itertools import product
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,6 +33,7 @@ class Affinity(NamedTuple):
 @partial(jax.jit, static_argnums=1)
 def affinity(points: Points, size: int, mask: Mask | None = None) -> Affinity:
     """The trilinear table. A masked point has no weight, whatever its coordinates."""
+    chex.assert_scalar_positive(size - 1, custom_message="a grid needs 2 or more voxels a side")
     present = jnp.ones(len(points), bool) if mask is None else mask
     position = jnp.where(present[:, None], points, 0) * size - 0.5
     clamped = jnp.clip(position, 0, size - 1)
@@ -67,9 +69,14 @@ def _position_gradient(corners: Float[Array, "n 8 c"], values: Values, table: Af
     return jnp.sum(agreement * table.slopes, axis=1)
 
 
-@jax.custom_vjp
 def sample(grid: Grid, points: Points, mask: Mask | None = None) -> Values:
     """The trilinear blend of the eight voxels around each point; 0 where masked."""
+    chex.assert_shape([grid, points], [(len(grid),) * 3 + (None,), (None, 3)])
+    return _sample(jnp.asarray(grid, jnp.result_type(grid, float)), jnp.asarray(points), mask)
+
+
+@jax.custom_vjp
+def _sample(grid: Grid, points: Points, mask: Mask | None) -> Values:
     return _sample_forward(grid, points, mask)[0]
 
 
@@ -84,9 +91,14 @@ def _sample_backward(saved: tuple, cotangent: Values) -> tuple[Grid, Points, Non
     return _spread(cotangent, table, len(grid)), moves, None
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
 def scatter(values: Values, points: Points, size: int, mask: Mask | None = None) -> Grid:
-    """Share each point's value among its eight voxels, and add up."""
+    """Share each point's value among its eight voxels of a grid of `size`³, and add up."""
+    chex.assert_shape([values, points], [(len(points), None), (None, 3)])
+    return _scatter(jnp.asarray(values), jnp.asarray(points), size, mask)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _scatter(values: Values, points: Points, size: int, mask: Mask | None) -> Grid:
     return _scatter_forward(values, points, size, mask)[0]
 
 
@@ -105,8 +117,8 @@ def _scatter_backward(size: int, saved: tuple, cotangent: Grid) -> tuple[Values,
     return _blend(corners, table), _position_gradient(corners, values, table), None
 
 
-sample.defvjp(_sample_forward, _sample_backward)
-scatter.defvjp(_scatter_forward, _scatter_backward)
+_sample.defvjp(_sample_forward, _sample_backward)
+_scatter.defvjp(_scatter_forward, _scatter_backward)
 
 
 def sample_nearest(grid: Grid, points: Points) -> Values:

@@ -41,7 +41,7 @@ class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=3,
+            preservation_policy=ocp.checkpoint_managers.LatestN(3),
             cleanup_tmp_directories=True,
             enable_async_checkpointing=False,
             lightweight_initialize=True,  # Else one damaged checkpoint hides the good ones.

@@ -1,22 +1,26 @@
 """The settings of a training run."""
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from jaxmorph.dispvox.config import RegistrationRecipe
 from jaxmorph.errors import InputError
-from jaxmorph.neuromorph.config import MatchRecipe
+from jaxmorph.models.config import MatchRecipe
+from jaxmorph.models.dispvox.config import RegistrationRecipe
+from jaxmorph.settings import Settings
+
+Method = Literal["auto", "points", "neuromorph", "dispvox"]
 
 
 @dataclass(frozen=True)
-class TrainConfig:
+class TrainConfig(Settings):
     """What to train, on what, and for how long.
 
     Args:
         data: A folder of shapes or, for dispvox, an .npz sequence.
-        method: neuromorph matches and interpolates meshes; dispvox registers point clouds.
+        method: points fits the point encoder to registered meshes; neuromorph trains a matching
+            model without labels; dispvox registers clouds. auto takes points for a folder of
+            registered meshes, dispvox for an .npz, and otherwise neuromorph.
         steps: Steps in total, those of earlier pieces included. It may be raised on resuming.
         batch: Pairs in a step, over all devices. The default suits the devices found.
         seed: Fixes the first weights, the order of the pairs and the augmentation.
@@ -29,12 +33,12 @@ class TrainConfig:
             streams. The default is a quarter of an accelerator's memory, or 4 on a CPU.
         steps_per_dispatch: Steps that one call runs on a resident collection. The default is
             32 on an accelerator and 1 on a CPU.
-        neuromorph: The model and losses for that method.
+        neuromorph: The model and losses for that method, and for points.
         dispvox: The model and losses for that method.
     """
 
     data: Path
-    method: Literal["neuromorph", "dispvox"] = "neuromorph"
+    method: Method = "auto"
     steps: int | None = None
     batch: int | None = None
     seed: int = 0
@@ -48,47 +52,58 @@ class TrainConfig:
     neuromorph: MatchRecipe = field(default_factory=MatchRecipe)
     dispvox: RegistrationRecipe = field(default_factory=RegistrationRecipe)
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         object.__setattr__(self, "data", Path(self.data))
-        choices = {"method": ("neuromorph", "dispvox"), "schedule": ("cosine", "constant")}
-        for name, allowed in choices.items():
-            if (value := getattr(self, name)) not in allowed:
-                raise InputError(f"{name} must be {' or '.join(allowed)}, not {value!r}")
+        self.require_positive("learning_rate", "clip_norm", "minutes")
         for name in "steps", "batch", "steps_per_dispatch":
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, int) and 0 < value < 2**31):
-                raise InputError(f"{name} must be a whole number above 0, not {value}")
-        for name in "learning_rate", "clip_norm", "minutes":
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
-                raise InputError(f"{name} must be above 0, not {value}")
+            self.require_within(name, 1, 2**31 - 1)
         for name in "seed", "save_every_seconds", "resident_gigabytes":
-            if (value := getattr(self, name)) is not None and not 0 <= value < 2**32:
-                raise InputError(f"{name} must be 0 or more and under 2^32, not {value}")
+            self.require_within(name, 0, 2**32 - 1)
 
 
-def as_config(source: TrainConfig | str | Path) -> TrainConfig:
+def as_config(source: TrainConfig | str | Path, **overrides: Any) -> TrainConfig:
     """A config as it is, one read from YAML, or the defaults for a folder or a sequence."""
     if isinstance(source, TrainConfig):
-        return source
+        return replace(source, **overrides)
     path = Path(source)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if path.is_dir():
-        return TrainConfig(path)
-    if path.suffix.lower() == ".npz":
-        return TrainConfig(path, method="dispvox")
+    if path.is_dir() or path.suffix.lower() == ".npz":
+        return replace(TrainConfig(path), **overrides)
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"{path}: train needs a folder of shapes, a .yaml config or an .npz")
-    return _read_yaml(path)
+    return replace(_read_yaml(path, overrides.get("data")), **overrides)
 
 
-def _read_yaml(path: Path) -> TrainConfig:
+def _read_yaml(path: Path, data: str | None) -> TrainConfig:
     from jsonargparse import ArgumentError, ArgumentParser
 
     parser = ArgumentParser(exit_on_error=False)
-    parser.add_class_arguments(TrainConfig)
+    parser.add_class_arguments(TrainConfig, default=None if data is None else {"data": str(data)})
     try:
         settings = parser.parse_string(path.read_text(encoding="utf-8-sig"))
         return TrainConfig(**vars(parser.instantiate(settings)))
     except (ArgumentError, OSError, ValueError) as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def settled(config: TrainConfig, earlier: dict[str, Any] | None = None) -> TrainConfig:
+    """With its method as neuromorph or dispvox. `earlier` is the config of the run that it resumes."""
+    method, recipe = config.method, config.neuromorph
+    if method == "auto" and earlier is not None:
+        encoder = earlier.get("neuromorph", {}).get("model", {}).get("encoder")
+        method = "points" if encoder == "points" else earlier["method"]
+    elif method == "auto":
+        from jaxmorph.datasets.sequences import holds_registered_meshes
+
+        if config.data.is_file():
+            method = "dispvox"
+        elif recipe == MatchRecipe() and holds_registered_meshes(config.data):
+            method = "points"
+    if method == "points":
+        if recipe.model.encoder not in ("spectral", "points"):
+            raise InputError(f"method is points, but the model's encoder is {recipe.model.encoder}")
+        recipe = replace(recipe, model=replace(recipe.model, encoder="points"))
+    return replace(
+        config, method="dispvox" if method == "dispvox" else "neuromorph", neuromorph=recipe
+    )

@@ -20,6 +20,9 @@ def join_cluster() -> None:
     """Start `jax.distributed` if the environment asks for it. Call before any use of a device."""
     if jax.distributed.is_initialized():
         return
+    if {"JAXMORPH_CLUSTER", "JAX_COORDINATOR_ADDRESS"} & os.environ.keys():
+        # That service takes SIGTERM for itself, and the trainer has its own way to stop.
+        jax.config.update("jax_enable_preemption_service", False)
     if os.environ.get("JAXMORPH_CLUSTER") == "auto":
         jax.distributed.initialize()
     elif "JAX_COORDINATOR_ADDRESS" in os.environ:

@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from flax.traverse_util import flatten_dict
 
+from jaxmorph.datasets.benchmarks import training_files
 from jaxmorph.errors import InputError
 from jaxmorph.io.atomic import atomic_path
 from jaxmorph.io.read import shape_files
+from jaxmorph.settings import as_plain
 from jaxmorph.training.checkpoints import FORMAT_VERSION, check_version
 from jaxmorph.training.config import TrainConfig
 from jaxmorph.training.devices import on_first_process
@@ -122,16 +125,16 @@ class RunFolder:
 
 def stored_config(config: TrainConfig) -> dict[str, Any]:
     """The config as JSON values, without the other method's recipe."""
-    settings = asdict(config) | {"data": config.data.resolve()}
+    settings = as_plain(config) | {"data": str(config.data.resolve())}
     del settings["dispvox" if config.method == "neuromorph" else "neuromorph"]
-    return json.loads(json.dumps(settings, default=str))
+    return settings
 
 
 def file_digests(data: Path) -> dict[str, str]:
     if not data.exists():
         raise InputError(f"{data}: no such file or folder")
     digests = {}
-    for path in shape_files(data) if data.is_dir() else [data]:
+    for path in training_files(data) if data.is_dir() else [data]:
         with path.open("rb") as file:
             name = path.relative_to(data).as_posix() if data.is_dir() else path.name
             digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
@@ -140,7 +143,7 @@ def file_digests(data: Path) -> dict[str, str]:
 
 def check_same_run(path: Path, record: Record, config: TrainConfig, files: dict[str, str]) -> None:
     """Refuse to continue a run with other settings or other data, naming the differences."""
-    before, now = dict(_flatten(record.config)), dict(_flatten(stored_config(config)))
+    before, now = (flatten_dict(c, sep=".") for c in (record.config, stored_config(config)))
     differences = [
         f"{name} was {before[name]} and is now {value}"
         for name, value in now.items()
@@ -148,8 +151,12 @@ def check_same_run(path: Path, record: Record, config: TrainConfig, files: dict[
     ]
     if config.batch is not None and set(record.batches) != {config.batch}:
         differences.append(f"batch was {max(record.batches)} and is now {config.batch}")
-    if list(files.values()) != list(record.files.values()):
-        old, new = record.files, files
+    old, new = record.files, files
+    if config.data.is_dir():
+        # Runs from 0.1.0 also list a benchmark's held-out shapes.
+        every = {path.relative_to(config.data).as_posix() for path in shape_files(config.data)}
+        old = {name: digest for name, digest in old.items() if name in new or name not in every}
+    if list(new.values()) != list(old.values()):
         changes = [f"{name} is gone" for name in old if name not in new]
         changes += [f"{name} is new" for name in new if name not in old]
         changes += [f"{name} has changed" for name in new if old.get(name, new[name]) != new[name]]
@@ -160,11 +167,3 @@ def check_same_run(path: Path, record: Record, config: TrainConfig, files: dict[
             f"{path}: cannot resume, because {'; '.join(differences)}. "
             "Undo that, or train into a new folder."
         )
-
-
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value

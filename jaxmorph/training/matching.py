@@ -13,21 +13,18 @@ from jaxtyping import Int, PRNGKeyArray
 from jaxmorph.datasets.benchmarks import training_files
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.buckets import bucket
-from jaxmorph.geometry.working import WorkingCopy
 from jaxmorph.io.read import ShapeWarning, load_shape
-from jaxmorph.neuromorph.augment import any_turn, turn_about, with_turns
-from jaxmorph.neuromorph.config import MatchRecipe
-from jaxmorph.neuromorph.losses import (
-    distortion_loss,
-    interpolator_loss,
-    neuromorph_loss,
-    spectral_loss,
-)
-from jaxmorph.neuromorph.model import MatchModel, init_model
-from jaxmorph.neuromorph.surface import Surface
-from jaxmorph.pipeline.heading import agreeing_turns
-from jaxmorph.pipeline.models import resolve_model
-from jaxmorph.pipeline.surfaces import coarse_surface, require_mesh, work_on
+from jaxmorph.matching.heading import agreeing_turns
+from jaxmorph.models.config import MatchRecipe
+from jaxmorph.models.model import MatchModel, init_model, traits_of
+from jaxmorph.models.neuromorph.augment import any_turn, turn_about, with_turns
+from jaxmorph.models.neuromorph.losses import distortion_loss, interpolator_loss, neuromorph_loss
+from jaxmorph.models.spectral.losses import spectral_loss
+from jaxmorph.models.store import resolve_model, with_bundled_interpolator
+from jaxmorph.models.surface import Surface
+from jaxmorph.preparation.copies import require_mesh
+from jaxmorph.preparation.prepared import PreparedShape
+from jaxmorph.preparation.surfaces import coarse_surface
 from jaxmorph.progress import track
 from jaxmorph.training.task import Examples, PairLoss, Phase, Task
 
@@ -58,13 +55,13 @@ def _examples(data: Path, recipe: MatchRecipe) -> Examples:
     warnings.filterwarnings("ignore", category=ShapeWarning, module=__name__)
     files, config, redraws = training_files(data), recipe.model, recipe.redraws
     for file in track(files, "Checking the shapes"):
-        require_mesh(load_shape(file))
+        require_mesh(load_shape(file), "training")
     groups = _groups(data, files, recipe.pair_within_folders)
 
-    def work(shape: int) -> WorkingCopy:
-        return work_on(load_shape(files[shape]))
+    def prepared(shape: int) -> PreparedShape:
+        return PreparedShape(load_shape(files[shape]))
 
-    turns = agreeing_turns(work, len(files)) if config.encoder == "edge" else None
+    turns = None if traits_of(config).invariant else agreeing_turns(prepared, len(files))
     fewest = recipe.fewest_vertices or config.vertices * 3 // 4
 
     def load(index: int) -> Surface:
@@ -72,7 +69,7 @@ def _examples(data: Path, recipe: MatchRecipe) -> Examples:
         # One size from each equal slice of the range, counted from the top.
         place = (redraw + np.random.default_rng(index).random() * (redraw > 0)) / redraws
         vertices = round(config.vertices - place * (config.vertices - fewest))
-        x = coarse_surface(work(shape), config, vertices)
+        x = coarse_surface(prepared(shape).work, config, vertices)
         if len(x.vertices) > bucket(config.vertices):
             raise InputError(
                 f"{files[shape]}: has too many holes to decimate to {vertices} vertices"
@@ -121,13 +118,15 @@ def _first_model(recipe: MatchRecipe, key: PRNGKeyArray) -> MatchModel:
         free = {name: getattr(wanted, name) for name in ("sharpness", "vertices", "precision")}
         if replace(bundled.config, **free) == wanted:
             return MatchModel(jax.device_get(bundled.params), wanted)
-    return init_model(key, recipe.model)
+    model = init_model(key, recipe.model)
+    return model if recipe.interpolator_share else with_bundled_interpolator(model)
 
 
 def build_task(data: Path, recipe: MatchRecipe) -> Task:
     """Unsupervised training on the meshes in `data`, with batches that suit the hardware."""
     on_cpu, examples = jax.default_backend() == "cpu", _examples(data, recipe)
     init = partial(_first_model, recipe)
-    if recipe.model.encoder == "spectral":
+    traits = traits_of(recipe.model)
+    if traits.eigenpairs and traits.invariant:
         return Task(init, _spectral_phases(recipe, examples, on_cpu), 2000 if on_cpu else 4000)
     return Task(init, _paper_phases(recipe, examples, on_cpu), 4000 if on_cpu else 40_000)

@@ -11,16 +11,16 @@ from jaxtyping import Float, Int, PRNGKeyArray
 
 from jaxmorph.datasets.benchmarks import training_files
 from jaxmorph.datasets.sequences import Registered, load_registered
-from jaxmorph.dispvox.augment import Example, training_pair
-from jaxmorph.dispvox.config import RegistrationRecipe
-from jaxmorph.dispvox.losses import Scalar, registration_loss
-from jaxmorph.dispvox.model import RegistrationModel, Stage, init_model
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.mesh import face_areas
 from jaxmorph.io.read import shape_files
 from jaxmorph.io.shape import Shape
-from jaxmorph.pipeline.clouds import require_extent
-from jaxmorph.pipeline.models import load_model, resolve_model
+from jaxmorph.models.dispvox.augment import Example, training_pair
+from jaxmorph.models.dispvox.config import RegistrationRecipe
+from jaxmorph.models.dispvox.losses import Scalar, registration_loss
+from jaxmorph.models.dispvox.model import RegistrationModel, Stage, init_model
+from jaxmorph.models.store import load_model, resolve_model
+from jaxmorph.preparation.copies import require_extent
 from jaxmorph.training.task import Examples, Metrics, Phase, Task
 
 SAME_SHAPE_SHARE = 0.04

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,9 @@ import jax
 
 from jaxmorph import progress
 from jaxmorph.errors import InputError
+from jaxmorph.settings import as_plain
 from jaxmorph.training.checkpoints import Checkpoints, Position
-from jaxmorph.training.config import TrainConfig, as_config
+from jaxmorph.training.config import TrainConfig, as_config, settled
 from jaxmorph.training.devices import device_mesh_for, join_cluster, on_first_process, say
 from jaxmorph.training.dispatch import State, fresh_state
 from jaxmorph.training.folder import Record, RunFolder, check_same_run, file_digests, stored_config
@@ -25,18 +26,21 @@ from jaxmorph.training.task import Task
 def train(config: TrainConfig | str | Path, output: str | Path, *, steps: int | None = None) -> Any:
     """Train into the folder `output`, or continue the run that is there, and return the model.
 
-    `config` is a `TrainConfig`, a YAML file of one, or a folder of meshes. `steps` is the total,
+    `config` is a `TrainConfig`, a YAML file of one, or a folder of shapes. `steps` is the total,
     earlier pieces included. The same call works on any number of devices and hosts.
     """
-    from jaxmorph.pipeline.models import save_model
+    from jaxmorph.models.store import save_model
 
-    config = as_config(config)
-    if steps is not None:
-        config = replace(config, steps=steps)
+    config = as_config(config) if steps is None else as_config(config, steps=steps)
     return train_task(build_task, save_model, config, output)
 
 
 def build_task(config: TrainConfig) -> Task:
+    config = settled(config)
+    if config.method == "neuromorph" and config.neuromorph.model.encoder == "points":
+        from jaxmorph.training import points
+
+        return points.build_task(config.data, config.neuromorph)
     if config.method == "neuromorph":
         from jaxmorph.training import matching
 
@@ -59,6 +63,7 @@ def train_task(
     with progress.showing_on(None) if jax.process_index() else nullcontext(), _file_errors(folder):
         earlier = folder.earlier_record()
         files = file_digests(config.data)
+        config = settled(config, earlier and earlier.config)
         if earlier is not None:
             check_same_run(folder.path, earlier, config, files)
         elif config.batch is not None and config.batch % (devices := jax.device_count()):
@@ -70,13 +75,17 @@ def train_task(
         with progress.stage("Setting up the model"):
             model = task.init(jax.random.key(config.seed))
         if earlier is not None and earlier.architecture:
-            model = replace(model, config=replace(model.config, **earlier.architecture))
+            # The encoder's name was compared above, and a module is not stored.
+            sizes = {
+                name: value for name, value in earlier.architecture.items() if name != "encoder"
+            }
+            model = replace(model, config=replace(model.config, **sizes))
         record = Record(
             stored_config(config),
             config.steps or (earlier or task).steps,
             _batches(folder, config, task, earlier),
             files,
-            asdict(model.config) if hasattr(model, "config") else {},
+            as_plain(model.config) if hasattr(model, "config") else {},
         )
         with folder.locked():
             if earlier is None:

@@ -1,11 +1,13 @@
 """Colours that show where a vertex is, or how far off it is."""
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 from numpy.typing import ArrayLike
 
 # Blue through yellow to red, which readers with red-green colour blindness can also follow.
 RESIDUAL_RAMP = np.array([[44, 98, 190], [110, 190, 220], [250, 220, 100], [210, 50, 40]])
+# Darker than any position colour.
+UNMATCHED = np.array([95, 95, 95], np.uint8)
 
 
 def position_colours(vertices: ArrayLike) -> UInt8[np.ndarray, "n 3"]:
@@ -24,8 +26,21 @@ def position_colours(vertices: ArrayLike) -> UInt8[np.ndarray, "n 3"]:
     return np.rint(150 + 91 * signed).astype(np.uint8)
 
 
+def match_colours(
+    source: Float[np.ndarray, "n 3"],
+    target_to_source: Int[np.ndarray, " m"],
+    matched: Bool[np.ndarray, " n"],
+    target_matched: Bool[np.ndarray, " m"],
+) -> tuple[UInt8[np.ndarray, "n 3"], UInt8[np.ndarray, "m 3"]]:
+    """Partners in one colour on both shapes, and vertices without one in grey."""
+    colours = position_colours(source)
+    theirs = np.where(target_matched[:, None], colours[target_to_source], UNMATCHED)
+    return np.where(matched[:, None], colours, UNMATCHED), theirs
+
+
 def residual_colours(residuals: Float[np.ndarray, " n"], top: float) -> UInt8[np.ndarray, "n 3"]:
-    """`RESIDUAL_RAMP` from 0 to `top`."""
+    """`RESIDUAL_RAMP` from 0 to `top`, and grey for NaN."""
     stops = np.linspace(0, top, len(RESIDUAL_RAMP))
     channels = [np.interp(residuals, stops, channel) for channel in RESIDUAL_RAMP.T]
-    return np.rint(np.stack(channels, axis=1)).astype(np.uint8)
+    ramp = np.rint(np.stack(channels, axis=1))
+    return np.where(np.isnan(ramp), UNMATCHED, ramp).astype(np.uint8)

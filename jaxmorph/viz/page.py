@@ -1,6 +1,7 @@
 """One offline HTML page that shows morphs and registrations in 3D."""
 
 import base64
+import html
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,28 +19,31 @@ from jaxmorph.io.atomic import PathLike
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.validate import validated_frames
 from jaxmorph.io.write import output_file
-from jaxmorph.viz.colours import RESIDUAL_RAMP, position_colours, residual_colours
+from jaxmorph.viz.colours import RESIDUAL_RAMP, UNMATCHED, residual_colours
 from jaxmorph.viz.view import choose_view
 
 _TEMPLATE_COLOUR, _REFERENCE_COLOUR = np.array([[235, 140, 60], [170, 175, 185]], np.uint8)
 # Browsers cannot hold a string of 512 MB, and crawl well before that.
 _MOST_MOVING_VERTICES = 12_000_000
+_NOTEBOOK_HEIGHT = 680
 
 
 @dataclass(frozen=True, eq=False)
-class MorphPanel:
-    """The source, its morph (frames × n × 3) and the target, coloured by the match."""
+class MatchPanel:
+    """The source, any morph of it (frames × n × 3) and the target, each in its own colours."""
 
     source: ShapeLike
     target: ShapeLike
-    frames: ArrayLike
-    target_to_source: ArrayLike
+    frames: ArrayLike | None = None
     report_text: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class RegistrationPanel:
-    """The template over the reference, before and after; `residuals` colour the moved points."""
+    """The template over the reference, before and after; `residuals` colour the moved points.
+
+    A point whose residual is NaN has no partner, and is grey.
+    """
 
     template: ShapeLike
     reference: ShapeLike
@@ -61,43 +65,58 @@ class _View(NamedTuple):
     layers: list[_Layer]
 
 
-def save_page(path: PathLike, panels: Sequence[MorphPanel | RegistrationPanel]) -> None:
+Panel = MatchPanel | RegistrationPanel
+
+
+def save_page(path: PathLike, panels: Sequence[Panel]) -> None:
     """Write the panels, one under another, as a page that needs no network."""
+    page = _page(panels)
+    with output_file(path) as file:
+        file.write(page.encode())
+
+
+def notebook_frame(panels: Sequence[Panel]) -> str:
+    """The page in a frame of its own, whose scripts cannot reach the notebook."""
+    style = f"width: 100%; height: {_NOTEBOOK_HEIGHT}px; border: 0"
+    content = html.escape(_page(panels))
+    return (
+        f'<div><iframe sandbox="allow-scripts" style="{style}" srcdoc="{content}"></iframe></div>'
+    )
+
+
+def _page(panels: Sequence[Panel]) -> str:
     described = [
-        _morph(panel) if isinstance(panel, MorphPanel) else _registration(panel) for panel in panels
+        _match(panel) if isinstance(panel, MatchPanel) else _registration(panel) for panel in panels
     ]
     assets = resources.files("jaxmorph") / "assets" / "viewer"
-    page = Template((assets / "page.html").read_text("utf-8")).substitute(
+    return Template((assets / "page.html").read_text("utf-8")).substitute(
         # Without a "<", no file name can end the script element.
         panels=json.dumps(described).replace("<", "\\u003c"),
         licence=(assets / "three.LICENSE").read_text("utf-8"),
         three=(assets / "three.min.js").read_text("utf-8"),
         viewer=(assets / "viewer.js").read_text("utf-8"),
     )
-    with output_file(path) as file:
-        file.write(page.encode())
 
 
-def _morph(panel: MorphPanel) -> dict[str, Any]:
+def _match(panel: MatchPanel) -> dict[str, Any]:
     source, target = as_shape(panel.source, "source"), as_shape(panel.target, "target")
-    frames, _ = validated_frames(panel.frames, source.faces, "frames")
-    match, count = np.asarray(panel.target_to_source), len(source.vertices)
-    if frames.shape[1] != count:
-        raise InputError(f"frames: have {frames.shape[1]} vertices, but the source has {count}")
-    if match.shape != (len(target.vertices),) or match.min() < 0 or match.max() >= count:
-        raise InputError("target_to_source: must name one source vertex for each target vertex")
-    kept = min(len(frames), max(_MOST_MOVING_VERTICES // count, 3))
-    shown = frames[np.linspace(0, len(frames) - 1, kept).round().astype(int)]
-
-    colours = position_colours(source.vertices)
     target_points, remark = _beside(target.vertices, source.vertices)
-    start = _Layer(source.vertices[None], source.faces, colours)
-    end = _Layer(target_points[None], target.faces, colours[match])
+    start, end = (
+        _Layer(points[None], shape.faces, UNMATCHED if shape.colours is None else shape.colours)
+        for points, shape in ((source.vertices, source), (target_points, target))
+    )
     views = [
         _View("Source", PurePath(source.name).name, [start]),
-        _View("Morph", f"{kept} frames", [start._replace(frames=shown)]),
         _View("Target", PurePath(target.name).name + remark, [end]),
     ]
+    if panel.frames is None:
+        return _described("Correspondence", views, panel.report_text)
+    frames, count = validated_frames(panel.frames, source.faces, "frames")[0], len(source.vertices)
+    if frames.shape[1] != count:
+        raise InputError(f"frames: have {frames.shape[1]} vertices, but the source has {count}")
+    kept = min(len(frames), max(_MOST_MOVING_VERTICES // count, 3))
+    shown = frames[np.linspace(0, len(frames) - 1, kept).round().astype(int)]
+    views.insert(1, _View("Morph", f"{kept} frames", [start._replace(frames=shown)]))
     return _described("Correspondence and morph", views, panel.report_text)
 
 
@@ -108,7 +127,7 @@ def _registration(panel: RegistrationPanel) -> dict[str, Any]:
     if moved.shape != template.vertices.shape or residuals.shape != moved.shape[:1]:
         raise InputError("moved and residuals: each must have one row for each template point")
     # A floor on the scale keeps a near-perfect fit from looking red.
-    top = max(float(np.quantile(residuals, 0.99)), 0.05 * _radius(moved)) or 1.0
+    top = max(float(np.quantile(np.nan_to_num(residuals), 0.99)), 0.05 * _radius(moved)) or 1.0
 
     start, remark = _beside(template.vertices, reference.vertices)
     goal = _Layer(reference.vertices[None], reference.faces, _REFERENCE_COLOUR, overlay=True)

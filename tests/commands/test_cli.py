@@ -1,5 +1,8 @@
+import os
+import signal
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -57,12 +60,53 @@ def test_the_demo_says_where_its_page_is(in_tmp_path, capsys):
     assert main(["demo"]) == 0
     page = in_tmp_path / "jaxmorph-demo" / "index.html"
     assert str(page) in capsys.readouterr().out and page.stat().st_size > 500_000
+    assert main(["demo"]) == 0
+
+
+@pytest.mark.parametrize("name", ["index.html", "morph.png"])
+def test_the_demo_leaves_a_users_own_files(in_tmp_path, name):
+    (in_tmp_path / name).write_text("mine")
+    assert main(["demo", "-o", "."]) == 1 and (in_tmp_path / name).read_text() == "mine"
+
+
+def test_sigterm_while_writing_leaves_nothing_behind(in_tmp_path, monkeypatch):
+    before = set(in_tmp_path.iterdir())
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit, match="143"):
+        main(["register", "a.obj", "a.obj", "-o", "out.ply"])
+    assert set(in_tmp_path.iterdir()) == before
+
+
+def test_a_damaged_compiled_program_is_replaced(in_tmp_path):
+    code = (
+        "import jaxmorph.cli as c, jaxmorph as jm\n"
+        "def work(**_): import jax; print(jax.jit(jax.numpy.square)(3.0)); raise SystemExit\n"
+        "jm.demo = work; c.main(['demo'])"
+    )
+    environment = {
+        k: v for k, v in os.environ.items() if not k.startswith(("JAX_COMP", "JAX_PERS"))
+    }
+    environment["JAXMORPH_CACHE"] = "cache"
+
+    def run():
+        done = subprocess.run(
+            [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+        )
+        assert (done.stdout, done.stderr) == ("9.0\n", "")
+
+    run()
+    (entry,) = in_tmp_path.glob("cache/compiled-*/jit_square*-cache")
+    entry.write_bytes(entry.read_bytes()[:99])
+    run()
+    assert len(zlib.decompress(entry.read_bytes())) > 99
 
 
 @pytest.mark.parametrize(
     ("command", "words"),
     [
-        ("correspond cloud.xyz b.ply -o map.txt", ["cloud.xyz", "register"]),
+        ("correspond cloud.xyz b.ply --method spectral -o map.txt", ["cloud.xyz", "needs a mesh"]),
+        ("register cloud.xyz b.ply -o m.stl --warp w.npz", ["m.stl", "point cloud"]),
+        ("interpolate a.obj b.ply --frames 300 -o m.glb", ["m.glb", "257 frames"]),
         ("correspond a.obj missing.ply -o map.txt", ["missing.ply"]),
         ("correspond a.obj b.ply -o b.ply", ["replace the input"]),
         ("interpolate a.obj b.ply -o m.mp4", ["m.mp4", ".gif"]),

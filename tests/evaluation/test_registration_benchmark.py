@@ -5,9 +5,9 @@ import pytest
 from scipy.spatial import KDTree
 
 from jaxmorph.datasets.sequences import Registered, thin_plate
-from jaxmorph.dispvox.config import RegistrationArchitecture
 from jaxmorph.evaluation.registration import benchmark_pairs, evaluate_registration, trials
-from jaxmorph.pipeline.models import init_model
+from jaxmorph.models.dispvox.config import RegistrationArchitecture
+from jaxmorph.models.store import init_model
 
 PLATE = thin_plate(30, side=40)
 

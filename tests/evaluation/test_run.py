@@ -4,17 +4,19 @@ from types import SimpleNamespace
 import benchmark_folders as folders
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
+import jaxmorph as jm
 from jaxmorph.errors import InputError
 from jaxmorph.evaluation import interpolation
 from jaxmorph.evaluation.metrics import geodesic_error
 from jaxmorph.evaluation.pairs import benchmark_pairs
 from jaxmorph.evaluation.run import evaluate
-from jaxmorph.neuromorph.config import MatchArchitecture
-from jaxmorph.neuromorph.model import MatchModel
-from jaxmorph.pipeline.config import MatchOptions
+from jaxmorph.matching.options import MatchOptions
+from jaxmorph.models.config import MatchArchitecture
+from jaxmorph.models.model import MatchModel
 
 
 def write_maps(folder, pairs, make=folders.true_map):
@@ -61,7 +63,7 @@ def test_the_model_gets_each_pair_the_right_way_round(tmp_path, monkeypatch):
         gaps = np.linalg.norm(source.vertices[:, None] - target.vertices, axis=2)
         return SimpleNamespace(source_to_target=gaps.argmin(axis=1))
 
-    monkeypatch.setattr("jaxmorph.pipeline.matching.correspond_shapes", nearest)
+    monkeypatch.setattr("jaxmorph.matching.shapes.correspond_shapes", nearest)
     data, model = folders.smal(tmp_path), MatchModel({}, MatchArchitecture())
     summary = evaluate("smal", data, weights=model, split="train").summary
     assert options == [MatchOptions()] * 9 and summary["all"]["error"] == 0
@@ -119,3 +121,30 @@ def test_a_bad_map_is_named(tmp_path, lines, message):
 def test_settings_that_cannot_apply_are_refused(tmp_path, benchmark, settings, message):
     with pytest.raises(InputError, match=message):
         evaluate(benchmark, tmp_path, **settings)
+
+
+def test_a_labelled_folder_with_maps_in_memory_gives_error_and_overlap(tmp_path):
+    sphere = trimesh.creation.icosphere(2)
+    count = len(sphere.vertices)
+    for name in "a__1", "b":
+        jm.save_shape(tmp_path / "shapes" / f"{name}.ply", sphere)
+    truth = np.where(np.arange(count) < 100, np.arange(count), -1)
+    (tmp_path / "pairs").mkdir()
+    np.savetxt(tmp_path / "pairs" / "a__1__b.txt", np.c_[np.arange(count), truth], "%d")
+    claimed = np.where(np.arange(count) < 125, np.arange(count), -1)
+    claimed[0] = 3
+    summary = jm.evaluate("folder", tmp_path, maps={"a__1__b": claimed}).summary["all"]
+    assert summary["error"] == pytest.approx(jm.geodesic_error(sphere, [3], [0])[0])
+    assert summary["distance"] == pytest.approx(
+        np.linalg.norm(np.subtract(*sphere.vertices[[0, 3]])) / 100
+    )
+    assert summary["overlap"] == 0.8
+    with pytest.raises(jm.InputError, match="a__1__b"):
+        jm.evaluate("folder", tmp_path, maps={})
+    (tmp_path / "pairs" / "a__1__b.txt").unlink()
+    with pytest.raises(jm.InputError, match="has no labels"):
+        jm.evaluate("folder", tmp_path)
+    for name in "a__1", "b":
+        np.savetxt(tmp_path / f"{name}.vts", np.arange(1, 50), "%d")
+    maps = dict.fromkeys(["a__1__b", "b__a__1"], np.arange(count))
+    assert jm.evaluate("folder", tmp_path, maps=maps).summary["all"]["pairs"] == 2

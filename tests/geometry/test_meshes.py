@@ -8,13 +8,14 @@ import trimesh
 from bodies import REST
 from scipy.sparse.linalg import eigsh
 
+from jaxmorph.errors import InputError
 from jaxmorph.geometry import repair
 from jaxmorph.geometry.buckets import bucket
 from jaxmorph.geometry.cache import cache_folder, cached
 from jaxmorph.geometry.closest import closest_points
 from jaxmorph.geometry.decimate import decimate
 from jaxmorph.geometry.geodesics import geodesic_distances
-from jaxmorph.geometry.laplacian import eigenpairs, tangent_gradients
+from jaxmorph.geometry.laplacian import _top_eigenpairs, eigenpairs, tangent_gradients
 from jaxmorph.geometry.mesh import face_areas, vertex_normals
 from jaxmorph.geometry.remesh import subdivide
 from jaxmorph.geometry.working import coarse_copy, working_copy
@@ -71,7 +72,7 @@ def test_the_walk_finds_libigls_closest_point():
     rng = np.random.default_rng(0)
     starts = rng.integers(len(vertices), size=300)
     points = 1.1 * vertices[starts] + rng.normal(0, 0.15, (300, 3))
-    found = closest_points(points, starts, vertices, faces).matrix(faces, len(vertices)) @ vertices
+    found = closest_points(points, starts, vertices, faces).blend(vertices)
     squared = igl.point_mesh_squared_distance(points, vertices, faces)[0]
     outside = np.linalg.norm(points, axis=1) > 1
     np.testing.assert_allclose(
@@ -130,7 +131,7 @@ def test_separate_parts_become_one_piece_at_every_size():
     work = working_copy(
         np.r_[vertices, vertices + [2.2, 0, 0]], np.r_[faces, faces + len(vertices)]
     )
-    for proxy in (work, coarse_copy(work, 256)):
+    for proxy in (work, coarse_copy(work, 256)[0]):
         assert repair.components(proxy.faces, len(proxy.vertices)).max() == 0
 
 
@@ -144,3 +145,15 @@ def test_the_cache_goes_by_content_and_survives_damage():
     for path in cache_folder().glob("arrays/doubled-*"):
         path.write_bytes(path.read_bytes()[:40])
     assert doubled(np.array([1]))[0] == 2 and len(calls) == 3
+    first, second = cache_folder().glob("arrays/doubled-*")
+    first.replace(second)
+    assert [doubled(np.array([k]))[0] for k in (1, 3)] == [2, 6]
+
+
+def test_lanczos_goes_on_until_its_residuals_are_small():
+    # Eigenvalues this close together converge slowly.
+    values = np.linspace(1, 0.0, 3000, dtype=np.float32) ** 30
+    found, vectors = _top_eigenpairs(lambda rows: rows * values, 3000, 20)
+    assert np.linalg.norm(values[:, None] * vectors - found * vectors, axis=0).max() < 0.0101
+    with pytest.raises(InputError, match="converge"):
+        _top_eigenpairs(lambda rows: rows * values**0.1, 3000, 20)

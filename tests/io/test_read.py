@@ -25,7 +25,7 @@ def test_arrays_and_shapes_are_validated_without_warnings():
     ("given", "cause"),
     [
         (np.empty((0, 3)), "empty"),
-        (np.ones((5, 2)), r"shape \(n, 3\), not \(5, 2\)"),
+        (np.ones((5, 4)), r"shape \(n, 3\) or \(n, 2\), not \(5, 4\)"),
         ([[0, 0, 0], [1, 1]], "differ in length"),
         (np.eye(3) * 1j, "real numbers"),
         (None, "real numbers"),

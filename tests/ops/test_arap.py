@@ -5,7 +5,7 @@ from ops.graphs import assert_gradients, best_rotation, neighbours, sheet, wheel
 from scipy.spatial.transform import Rotation
 
 from jaxmorph.ops.arap import arap_energy, fit_rotations
-from jaxmorph.ops.segments import build_edges
+from jaxmorph.ops.edges import build_edges
 
 COUNT = 25
 MESHES = {"wheel": wheel(21), "sheet": sheet()}

@@ -5,13 +5,8 @@ from ops.graphs import assert_gradients
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from jaxmorph.ops.correspondence import (
-    blend,
-    geodesic_loss,
-    registration_loss,
-    similarities,
-    soft_correspondence,
-)
+from jaxmorph.ops.correspondence import blend, geodesic_loss, similarities, soft_correspondence
+from jaxmorph.ops.distances import registration_loss
 
 RNG = np.random.default_rng(0)
 SOURCE, TARGET = RNG.normal(size=(12, 5)), RNG.normal(size=(10, 5))

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,14 +7,13 @@ import pytest
 from ops.graphs import assert_gradients, neighbours, wheel
 
 from jaxmorph.ops.edgeconv import edge_conv
-from jaxmorph.ops.segments import build_edges
+from jaxmorph.ops.edges import build_edges
 
 VERTICES, FACES = wheel()
 COUNT, WIDTH = len(VERTICES), 8
 EDGES, RINGS = build_edges(FACES, COUNT), neighbours(FACES, COUNT)
 SHAPES = (COUNT, 5), (5, 4 * WIDTH), (2 * WIDTH,), (WIDTH, WIDTH), (COUNT, WIDTH)
 *INPUTS, COTANGENT = map(np.random.default_rng(0).standard_normal, SHAPES)
-INPUTS[0][:, -1] = 1
 
 
 def reference(x, weights, bias, kernel):
@@ -21,15 +22,18 @@ def reference(x, weights, bias, kernel):
     return c + outer + [rows.max(0) for rows in messages]
 
 
-@jax.jit
-def with_gradients(inputs, cotangent, edges):
+@partial(jax.jit, static_argnames="reverse_only")
+def with_gradients(inputs, cotangent, edges, reverse_only=True):
     with jax.default_matmul_precision("highest"):
-        result, pull_back = jax.vjp(lambda *terms: edge_conv(*terms, edges), *inputs)
+        result, pull_back = jax.vjp(
+            lambda *terms: edge_conv(*terms, edges, reverse_only=reverse_only), *inputs
+        )
         return result, pull_back(cotangent)
 
 
-def test_values_and_gradients_at_high_valence_and_isolated_vertices():
-    result, gradients = with_gradients(INPUTS, COTANGENT, EDGES)
+@pytest.mark.parametrize("reverse_only", [False, True])
+def test_values_and_gradients_at_high_valence_and_isolated_vertices(reverse_only):
+    result, gradients = with_gradients(INPUTS, COTANGENT, EDGES, reverse_only)
     np.testing.assert_allclose(result, reference(*INPUTS), atol=1e-4)
     assert_gradients(lambda *a: np.vdot(reference(*a), COTANGENT), INPUTS, gradients)
 

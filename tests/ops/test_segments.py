@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from ops.graphs import neighbours, wheel
 
-from jaxmorph.ops.segments import build_edges, segment_max, segment_sum, spokes
+from jaxmorph.ops.edges import build_edges
+from jaxmorph.ops.segments import segment_argmax, segment_sum, spokes
 
 VERTICES, FACES = wheel()
 EDGES = build_edges(FACES, len(VERTICES))
@@ -43,7 +44,7 @@ def test_bfloat16_sums_do_not_stall():
 def test_max_names_a_real_edge_that_attains_it_despite_ties(levels):
     values = -1.0 - np.random.default_rng(0).integers(levels, size=(len(EDGES.mask), 4))
     values[~EDGES.mask] = 5
-    best, winners = jax.device_get(jax.jit(lambda v: segment_max(v.__getitem__, EDGES))(values))
+    best, winners = jax.device_get(jax.jit(lambda v: segment_argmax(v.__getitem__, EDGES))(values))
     for i in range(len(VERTICES)):
         np.testing.assert_array_equal(best[i], values[leaving(i)].max(0))
         assert set(winners[i]) <= set(leaving(i))
@@ -60,6 +61,6 @@ def test_summed_spokes_are_the_graph_laplacian():
 def test_winners_beyond_sixteen_bits_keep_their_numbers():
     edges = build_edges(wheel(12_000)[1], 12_001)
     numbers = np.arange(len(edges.mask), dtype=np.float32)[:, None]
-    best, winners = jax.device_get(jax.jit(lambda v: segment_max(v.__getitem__, edges))(numbers))
+    best, winners = jax.device_get(jax.jit(lambda v: segment_argmax(v.__getitem__, edges))(numbers))
     assert best.max() > 1 << 16
     np.testing.assert_array_equal(winners, best)

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import trimesh
-
 from anatomy import SPECIES, capsules_of
 from creatures import Species, creature_pose
 from skinning import Figure, turn

@@ -1,13 +1,20 @@
 import pytest
 
 from jaxmorph.errors import InputError
-from jaxmorph.training.config import as_config
+from jaxmorph.training.config import as_config, settled
 
 
 def test_a_folder_or_sequence_needs_no_config(tmp_path):
     (tmp_path / "walk.npz").touch()
-    assert (as_config(tmp_path).data, as_config(tmp_path).method) == (tmp_path, "neuromorph")
-    assert as_config(str(tmp_path / "walk.npz")).method == "dispvox"
+    assert as_config(tmp_path).data == tmp_path
+    assert settled(as_config(str(tmp_path / "walk.npz"))).method == "dispvox"
+
+
+@pytest.mark.parametrize("text", ["steps: 3", "steps: 3\ndata: other"])
+def test_data_from_the_command_line_completes_or_replaces_the_configs(tmp_path, text):
+    (tmp_path / "run.yaml").write_text(text)
+    config = as_config(tmp_path / "run.yaml", data="shapes")
+    assert (config.data.name, config.steps) == ("shapes", 3)
 
 
 def test_yaml_sets_nested_fields(tmp_path):

@@ -34,3 +34,22 @@ def test_each_host_gets_the_same_command(tmp_path, cluster, settings):
     result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert sorted(result.stdout.splitlines()) == [f"{s}|my work|4|{data}" for s in settings]
     assert result.returncode == 3
+
+
+@pytest.mark.skipif(shutil.which("flock") is None, reason="needs flock")
+def test_a_command_that_is_run_again_starts_no_second_trainer(tmp_path):
+    tools = {
+        "gcloud": 'bash -c "${@: -1}" & until [ -e started ]; do sleep 0.05; done; '
+        'bash -c "${@: -1}"; touch done; wait',
+        "jaxmorph": "echo training; [ -e started ] && exit; touch started; until [ -e done ]; do sleep 0.05; done",
+    }
+    for name, body in tools.items():
+        (tmp_path / name).write_text(f"#!/usr/bin/env bash\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    environment = {"TPU_NAME": "pod", "TPU_ZONE": "zone", "TMPDIR": str(tmp_path)}
+    environment["PATH"] = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+    command = ["bash", Path(__file__).parents[2] / "train/launch.sh", "tpu", "shapes", "-o", "run"]
+    result = subprocess.run(
+        command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=60
+    )
+    assert result.stdout == "training\n" and "still training" in result.stderr

@@ -1,4 +1,4 @@
-"""Both real methods at a tiny size: a short run each, and lowering for TPUs."""
+"""The real methods at a tiny size: a short run each, and lowering for TPUs."""
 
 import shutil
 from dataclasses import replace
@@ -12,26 +12,28 @@ import pytest
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 from training import toy
 
-from jaxmorph.dispvox.config import RegistrationArchitecture, RegistrationRecipe
-from jaxmorph.dispvox.register import register
 from jaxmorph.errors import InputError
 from jaxmorph.geometry.decimate import decimate
 from jaxmorph.io.read import load_shape
 from jaxmorph.io.shape import Shape
 from jaxmorph.io.write import save_shape
-from jaxmorph.neuromorph.config import MatchArchitecture, MatchRecipe
-from jaxmorph.neuromorph.functions import correspond, interpolate
+from jaxmorph.matching.align import align
+from jaxmorph.models.config import MatchArchitecture, MatchRecipe
+from jaxmorph.models.dispvox.config import RegistrationArchitecture, RegistrationRecipe
+from jaxmorph.models.dispvox.register import register
+from jaxmorph.models.functions import correspond, interpolate
+from jaxmorph.models.store import ASSETS, load_model
 from jaxmorph.ops.arap import arap_energy, fit_rotations
 from jaxmorph.ops.normals import vertex_normals
 from jaxmorph.ops.rotations import nearest_rotation
 from jaxmorph.ops.voxels import sample, scatter
-from jaxmorph.pipeline.models import ASSETS, load_model
 from jaxmorph.training.config import TrainConfig
 from jaxmorph.training.dispatch import Rows, abstract_arguments, training_program
 from jaxmorph.training.run import build_task, train
 from jaxmorph.training.step import train_step
 
 KINDS = ["spectral", "edge", "dispvox"]
+POINTS = {"point_blocks": 1, "points": 32}
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +51,7 @@ def tiny(data, kind, precision="float32"):
         model = RegistrationArchitecture(8, (4, 4), (4, 4), refinements=1, precision=precision)
         return TrainConfig(data, "dispvox", dispvox=RegistrationRecipe(model, points=64))
     sizes = {"width": 8, "blocks": 2, "diffusion_blocks": 1, "eigenpairs": 16, "features": 16}
-    model = MatchArchitecture(kind, vertices=128, precision=precision, **sizes)
+    model = MatchArchitecture(kind, vertices=128, precision=precision, **sizes, **POINTS)
     schedule = {"time_steps": (1, 2), "time_shares": (0.5, 0.5)}
     return TrainConfig(data, neuromorph=MatchRecipe(model, map_size=8, redraws=1, **schedule))
 
@@ -94,11 +96,7 @@ def test_an_unreadable_file_is_named_before_training(shapes, tmp_path, kind):
 
 
 def assert_lowers(function, *arguments, devices):
-    # Some code asks for the backend while it is traced, and jit would remember a CPU's answer.
-    jax.clear_caches()
-    with mock.patch.object(jax, "default_backend", return_value="tpu"):
-        exported = jax.export.export(function, platforms=["tpu"])(*arguments)
-    jax.clear_caches()
+    exported = jax.export.export(function, platforms=["tpu"])(*arguments)
     module = exported.mlir_module()
     assert exported.nr_devices == devices
     assert "callback" not in module and "?x" not in module
@@ -115,7 +113,7 @@ def abstract(tree, device_mesh, batch=None):
 
 
 @pytest.mark.parametrize(("devices", "precision"), [(1, "float32"), (256, "bfloat16")])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "points"])
 def test_the_trainers_steps_lower_for_tpus(shapes, kind, devices, precision):
     """On one device from a resident table in a loop, and on 256 streamed."""
     task, model = task_and_model(shapes, kind, precision)
@@ -149,7 +147,7 @@ def test_the_public_step_lowers_inside_shard_map(shapes, kind):
 def mesh_functions(model, x, y):
     rotations = fit_rotations(x.vertices, y.vertices, x.edges)
     return (
-        correspond(model, x, y, soft=True),
+        align(x, y, correspond(model, x, y, soft=True)),
         interpolate(model, x, y, np.linspace(0, 1, 3)),
         jax.grad(arap_energy)(x.vertices, y.vertices, x.edges),
         jax.grad(lambda m: nearest_rotation(m).sum())(rotations),

@@ -51,11 +51,29 @@ def test_a_batch_that_does_not_divide_is_refused(eight):
     assert not (eight[0] / "odd").exists()
 
 
-def test_two_hosts_train_save_and_resume(tmp_path):
+def test_the_papers_model_takes_the_same_step_on_eight_devices(tmp_path):
+    steps = toy_process.finish(toy_process.start("real_model", tmp_path, devices=8))[0]
+    size = np.abs(steps["single"]).max()
+    for way in "pmap", "shard_map":
+        np.testing.assert_allclose(steps[way], steps["single"], atol=2e-3 * size)
+    assert size > 1e-4
+
+
+def cluster_of(count):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     cluster = dict.fromkeys(["JAX_COORDINATOR_ADDRESS", "JAX_COORDINATOR_BIND_ADDRESS"], address)
-    cluster["JAX_NUM_PROCESSES"] = "2"
+    return cluster | {"JAX_NUM_PROCESSES": str(count)}
+
+
+def test_sigterm_before_the_first_step_ends_a_host(tmp_path):
+    host = toy_process.start("early_sigterm", tmp_path, JAX_PROCESS_ID="0", **cluster_of(1))
+    host.communicate(timeout=120)
+    assert host.returncode == -signal.SIGTERM
+
+
+def test_two_hosts_train_save_and_resume(tmp_path):
+    cluster = cluster_of(2)
     hosts = [
         toy_process.start("two_hosts", tmp_path, JAX_PROCESS_ID=str(index), **cluster)
         for index in range(2)

@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 
 from jaxmorph.datasets.sequences import thin_plate
-from jaxmorph.dispvox.augment import training_pair
-from jaxmorph.dispvox.config import Augmentation, RegistrationArchitecture, RegistrationRecipe
-from jaxmorph.dispvox.losses import registration_loss
 from jaxmorph.errors import InputError
-from jaxmorph.pipeline.models import load_model
+from jaxmorph.models.dispvox.augment import training_pair
+from jaxmorph.models.dispvox.config import (
+    Augmentation,
+    RegistrationArchitecture,
+    RegistrationRecipe,
+)
+from jaxmorph.models.dispvox.losses import registration_loss
+from jaxmorph.models.store import load_model
 from jaxmorph.training.registration import build_task
 
 TINY = RegistrationArchitecture(8, (8,), (8,), refinements=1)

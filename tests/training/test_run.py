@@ -15,8 +15,8 @@ from flax import struct
 from training import toy
 
 from jaxmorph import progress
-from jaxmorph.dispvox.config import RegistrationArchitecture, RegistrationRecipe
 from jaxmorph.errors import InputError
+from jaxmorph.models.dispvox.config import RegistrationArchitecture, RegistrationRecipe
 from jaxmorph.training.config import TrainConfig
 from jaxmorph.training.folder import RunFolder
 from jaxmorph.training.run import train_task

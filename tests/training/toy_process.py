@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -13,11 +14,14 @@ import jax
 import numpy as np
 import optax
 import pytest
+from bodies import POSED, REST
 from jax.sharding import Mesh, PartitionSpec
 from training import toy
 
+import jaxmorph as jm
 from jaxmorph import progress
 from jaxmorph.errors import InputError
+from jaxmorph.training.devices import join_cluster
 from jaxmorph.training.step import train_step
 
 KILLS = 20
@@ -105,6 +109,45 @@ def eight_devices(folder):
         "resumed": toy.train(folder / "from one"),
         "refusal": str(refusal.value),
     }
+
+
+def real_model(folder):
+    """The paper's networks and loss, on one device and over eight."""
+    model = jm.init_model(jm.MatchArchitecture("edge", width=8, blocks=1))
+    shapes = [
+        jm.prepare(s, model, vertices=60 + k, size=64, geodesics=True)
+        for k in range(4)
+        for s in (REST, POSED)
+    ]
+    batch = jax.tree.map(lambda *rows: np.stack(rows), *shapes)
+    reverse, optimizer = jax.tree.map(lambda x: x[::-1], batch), optax.sgd(0.01)
+    jax.config.update("jax_disable_most_optimizations", True)
+
+    def step(model, sources, targets, axis_name="pairs"):
+        arguments = model, optimizer.init(model), sources, targets, jax.random.key(0)
+        after = train_step(
+            *arguments, optimizer=optimizer, loss=jm.neuromorph_loss, axis_name=axis_name
+        )[0]
+        return jax.tree.map(lambda a, b: a - b, after, model)
+
+    whole, split = PartitionSpec(), PartitionSpec("pairs")
+    shard = jax.shard_map(
+        mesh=Mesh(jax.devices(), "pairs"), in_specs=(whole, split, split), out_specs=whole
+    )
+    parts = jax.tree.map(lambda x: x[:, None], (batch, reverse))
+    return {
+        "single": toy.flat(jax.jit(step, static_argnums=3)(model, batch, reverse, None)),
+        "pmap": toy.flat(
+            jax.pmap(step, "pairs", in_axes=(None, 0, 0), out_axes=None)(model, *parts)
+        ),
+        "shard_map": toy.flat(jax.jit(shard(step))(model, batch, reverse)),
+    }
+
+
+def early_sigterm(folder):
+    join_cluster()
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(5)
 
 
 def two_hosts(folder):

@@ -12,7 +12,8 @@ import trimesh
 
 from jaxmorph.errors import InputError
 from jaxmorph.io.shape import Shape
-from jaxmorph.viz.page import MorphPanel, RegistrationPanel, save_page
+from jaxmorph.viz.colours import position_colours
+from jaxmorph.viz.page import MatchPanel, RegistrationPanel, save_page
 
 SPHERE = trimesh.creation.icosphere(2)
 V, F = np.array(SPHERE.vertices), np.array(SPHERE.faces)
@@ -23,10 +24,10 @@ ORDER = np.random.default_rng(0).permutation(len(V))
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
-    source, end = Shape(V + 1e6, F, NAME), 1.5 * V + 1e6
-    target = Shape(end[ORDER], np.argsort(ORDER)[F])
+    source, end = Shape(V + 1e6, F, NAME, position_colours(V)), 1.5 * V + 1e6
+    target = Shape(end[ORDER], np.argsort(ORDER)[F], colours=source.colours[ORDER])
     path = tmp_path_factory.mktemp("page") / "page.html"
-    morph = MorphPanel(source, target, [source.vertices, end], ORDER, REPORT)
+    morph = MatchPanel(source, target, [source.vertices, end], REPORT)
     save_page(
         path, [morph, RegistrationPanel(V * 1000, V[::-1] * (1, 1.2, 1), V, np.zeros(len(V)))]
     )
@@ -65,9 +66,9 @@ def test_page_is_self_contained_and_carries_the_licence(page):
     assert content.count("</script") == 3
 
 
-def test_map_of_the_wrong_direction_is_refused(tmp_path):
-    with pytest.raises(InputError, match="target_to_source"):
-        save_page(tmp_path / "a.html", [MorphPanel((V, F), V[:9], [V], np.zeros(len(V), int))])
+def test_frames_of_another_shape_are_refused(tmp_path):
+    with pytest.raises(InputError, match="frames: have 9"):
+        save_page(tmp_path / "a.html", [MatchPanel(V, V[:9], [V[:9]])])
 
 
 def test_page_in_a_browser(seen):

@@ -43,7 +43,9 @@ class _Scene:
             self.json: Json = json.loads(file.read(json_size))
             self._refuse_extensions()
             self.world = self._world_matrices()
-            check_counts(vertices=sum(map(self._vertex_count, self.world)))
+            check_counts(
+                *(sum(map(count, self.world)) for count in (self._vertex_count, self._face_count))
+            )
             self.binary = memoryview(file.read())[8:]
 
     def merged(self) -> Stored:
@@ -103,6 +105,14 @@ class _Scene:
     def _vertex_count(self, node_index: int) -> int:
         positions = {part["attributes"]["POSITION"] for part in self._primitives(node_index)}
         return sum(self.json["accessors"][position]["count"] for position in positions)
+
+    def _face_count(self, node_index: int) -> int:
+        total = 0
+        for primitive in self._primitives(node_index):
+            corners = primitive.get("indices", primitive["attributes"]["POSITION"])
+            count = max(self.json["accessors"][corners]["count"], 0)
+            total += {POINTS: 0, TRIANGLES: count // 3}.get(primitive.get("mode", TRIANGLES), count)
+        return total
 
     def _placed(self, node_index: int, primitive: Json) -> tuple[Float[np.ndarray, "n 3"], bool]:
         """Vertices in the scene's frame, and whether getting there mirrored them."""

@@ -14,6 +14,8 @@ from jaxmorph.io.validate import Malformed
 _VERTEX_BUFFER, _INDEX_BUFFER = 34962, 34963
 _COMPONENT_CODES = {np.dtype(dtype): code for code, dtype in COMPONENTS.items()}
 _TYPE_NAMES = {width: name for name, width in WIDTHS.items()}
+# Viewers built on WebGL keep a mesh's targets in one array texture, which need have no more layers.
+MOST_TARGETS = 256
 _LARGEST_BUFFER = 2**32 - 2**24
 
 

@@ -29,12 +29,8 @@ def read(path: Path) -> Stored:
     check_counts(vertex_count, face_count)
 
     lines = text.filled_lines(content[header.end() :])
-    surplus = len(lines) - vertex_count - face_count
-    if surplus not in (0, int(header["edges"] or 0)):
-        raise Malformed(
-            f"{'is truncated' if surplus < 0 else 'has surplus lines'}: the header promises "
-            f"{vertex_count:,} vertices and {face_count:,} faces, but {len(lines):,} lines follow"
-        )
+    if len(lines) < vertex_count:
+        raise _miscounted(len(lines), vertex_count, face_count)
     rows = text.parse_rows(lines[:vertex_count], "vertex")
     text.require_lengths(rows, 3, "vertex")
     vertices = rows.columns(0, 3)
@@ -42,12 +38,37 @@ def read(path: Path) -> Stored:
     red = 6 if "N" in extras else 3
     coloured = "C" in extras and (rows.lengths >= red + 3).all()
 
-    faces = text.parse_rows(lines[vertex_count : vertex_count + face_count], "face", np.int64)
+    faces = text.parse_rows(lines[vertex_count:], "face", np.int64)
+    if len(faces.lengths) - face_count in (0, int(header["edges"] or 0)):
+        lengths = faces.lengths[:face_count]
+        faces = text.Rows(faces.values[: lengths.sum()], lengths)
+    elif (faces := _rejoined(faces, face_count)) is None:  # type: ignore[assignment]
+        raise _miscounted(len(lines), vertex_count, face_count)
     sizes = text.whole_numbers(faces.values[faces.starts], "corner counts").clip(0)
     text.require_lengths(faces, sizes + 1, "face")
     polygons = text.Rows(faces.values[text.runs(faces.starts + 1, sizes)], sizes)
     colours = rows.columns(red, red + 3) if coloured else None
     return Stored(vertices, triangulate(polygons, vertices), colours)
+
+
+def _miscounted(lines: int, vertices: int, faces: int) -> Malformed:
+    return Malformed(
+        f"{'is truncated' if lines < vertices + faces else 'has surplus lines'}: the header "
+        f"promises {vertices:,} vertices and {faces:,} faces, but {lines:,} lines follow"
+    )
+
+
+def _rejoined(rows: text.Rows, count: int) -> text.Rows | None:
+    """Faces that span or share lines, as the format allows, if the numbers make exactly `count`."""
+    numbers, lengths, at = rows.values.tolist(), [], 0
+    while at < len(numbers) and 0 < numbers[at] < len(numbers):
+        lengths.append(int(numbers[at]) + 1)
+        at += lengths[-1]
+    return (
+        text.Rows(rows.values, np.array(lengths))
+        if (at, len(lengths)) == (len(numbers), count)
+        else None
+    )
 
 
 def write(file: BinaryIO, shape: Shape) -> None:

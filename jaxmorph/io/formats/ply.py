@@ -87,7 +87,7 @@ def _stacked(columns: _Columns, *names: str) -> np.ndarray | None:
 
 def _read_header(file: BinaryIO) -> tuple[str, list[_Element]]:
     start = file.read(_LONGEST_HEADER)
-    end = re.search(rb"(\r*\n|\r)[ \t]*end_header[ \t]*(\1|\n|\Z)", start)
+    end = re.search(rb"(\r*\n|\r)[ \t]*end_header[ \t]*(\1|\r?\n|\Z)", start)
     lines = start[: end.start() if end else 200].decode("utf-8-sig", "replace").strip().splitlines()
     if not lines or lines[0].strip().lower() != "ply":
         raise Malformed("is not a PLY file: it does not begin with 'ply' in ASCII or UTF-8")

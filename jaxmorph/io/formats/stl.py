@@ -33,8 +33,6 @@ def read(path: Path) -> Stored:
 
 def write(file: BinaryIO, shape: Shape) -> None:
     """Binary, unless float32 would move a vertex by a millionth of the shape's size."""
-    if not shape.is_mesh:
-        raise Malformed("STL cannot hold a point cloud; use .ply or .xyz")
     corners = shape.vertices.take(shape.faces, axis=0)
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(np.finfo(float).tiny)
@@ -50,12 +48,19 @@ def write(file: BinaryIO, shape: Shape) -> None:
         file.write(facets.data)
 
 
+def _is_padding(path: Path, start: int) -> bool:
+    """Whether the rest is filler, as from writers that round up to a block, and not triangles."""
+    return not path.read_bytes()[start:].strip(b"\0 \r\n\x1a\xff")
+
+
 def _binary_corners(path: Path, header: bytes) -> Float[np.ndarray, "corners 3"]:
     if len(header) < _HEADER_SIZE:
         raise Malformed("is truncated: it ends inside its header")
     count = int.from_bytes(header[80:], "little")
     held = (path.stat().st_size - _HEADER_SIZE) // _FACET.itemsize
-    if held != count:
+    if held < count or (
+        held > count and not _is_padding(path, _HEADER_SIZE + count * _FACET.itemsize)
+    ):
         raise Malformed(
             f"is {'truncated' if held < count else 'damaged'} or not an STL file: its header "
             f"promises {count:,} triangles, but it has room for {held:,}"

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxmorph.io.formats import text
+from jaxmorph.io.formats import columns, text
 from jaxmorph.io.formats.stored import WIDEST_POINT, Stored
 from jaxmorph.io.shape import Shape
 from jaxmorph.io.validate import MAX_VERTICES, Malformed, check_counts
@@ -24,13 +24,10 @@ _MISSING = re.compile(rf"{_CELL_ERROR}|N/?A|null", re.IGNORECASE)
 _COMMENT = re.compile(rf"\s*(?!{_CELL_ERROR})(#|//|%)")
 _END_COMMENT = re.compile(rf"(?<=\d)[ \t]+(?!{_CELL_ERROR})#.*")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
-# "x", "X (mm)", "pos_x", "x_coord" and ParaView's "Points:0", but not "nx" or "normal_x".
-_AXIS_NAME = (
-    r"((pos|position|point|coord|coordinate|vertex|location)s?[ _.:]?)?{}"
-    r"([ _.-]?(pos|position|coord|coordinate|[mcuµn]?m))?\s*([(\[].*)?|points?[:_]{}"
+_SUMMARY = re.compile(
+    r"\W*(grand |sub)?(totals?|sums?|means?|average|avg|median|min|max|std|stdev|sd)\W*",
+    re.IGNORECASE,
 )
-_AXES = [_AXIS_NAME.format(axis, index) for index, axis in enumerate("xyz")]
-_CHANNELS = ["r|red", "g|green", "b|blue"]
 
 
 class _Layout(NamedTuple):
@@ -44,9 +41,9 @@ def read(path: Path) -> Stored:
         check_counts(vertices=content.count("\n"))
     content = _END_COMMENT.sub("", content) if "#" in content else content
     lines = [line for line in content.split("\n") if line.strip(_PADDING)]
-    layout = _layout(lines)
+    layout = _commonest_layout(lines)
     if layout is None:
-        raise Malformed("has no rows of three or more numbers (x, y, z)")
+        raise Malformed("has no rows of numbers (x, y and perhaps z)")
     first = _first_row(lines, layout)
     rows = lines[first:]
     if rows[0].startswith("v ") and "\nf " in content:
@@ -60,18 +57,26 @@ def read(path: Path) -> Stored:
     fields = _fields(rows[0], layout.delimiter)
     names = _column_names(lines[:first], layout.delimiter, fields)
     table = _parse(rows, layout.delimiter, len(fields))
-    axes, channels = _named(names, _AXES), _named(names, _CHANNELS)
+    if len(table) in (2, 3) and len(fields) > WIDEST_POINT and not names:
+        return Stored(table.T)
+    axes, channels = columns.named_axes(names), columns.named_colours(names)
+    if axes and len(axes) == 2 and len(layout.numeric) == 3:
+        # A third column beside x and y, such as a height or a depth, is z unless it is a label.
+        axes += [k for k in layout.numeric if k not in axes and not columns.is_label(names[k])]
+    if axes is None and names:
+        axes = columns.other_named_columns(names, list(layout.numeric))
     if axes is None:
-        if len(table) == 3 and len(fields) > WIDEST_POINT:
-            return Stored(table.T)
-        axes, channels = _unnamed_columns(table, list(layout.numeric), path.suffix.lower())
+        axes, channels = columns.unnamed_columns(table, list(layout.numeric), path.suffix.lower())
 
     vertices = table[:, axes]
-    if not np.isfinite(vertices).all():
-        row = np.isfinite(vertices).all(axis=1).argmin()
-        raise Malformed(
-            f"point {row} (counting from 0) lacks a finite x, y or z: {text.quoted(rows[row])}"
-        )
+    _refuse_summary(rows[-8:], layout.delimiter, vertices)
+    for row in np.flatnonzero(~np.isfinite(vertices).all(axis=1)):
+        # A depth camera's invalid pixel is written out as such; an empty cell is a lost value.
+        cells = _fields(rows[row], layout.delimiter) + [""] * len(fields)
+        if np.isfinite(vertices[row]).any() or not all(_NUMBER.fullmatch(cells[k]) for k in axes):
+            raise Malformed(
+                f"point {row} (counting from 0) lacks a finite x, y or z: {text.quoted(rows[row])}"
+            )
     return Stored(vertices, None, None if channels is None else table[:, channels])
 
 
@@ -116,13 +121,13 @@ def _numeric(line: str, delimiter: str | None) -> tuple[int, ...]:
     return tuple(column for column, field in enumerate(fields) if _NUMBER.fullmatch(field))
 
 
-def _layout(lines: list[str]) -> _Layout | None:
+def _layout(lines: list[str], axes: int = 3) -> _Layout | None:
     """The delimiter and numeric columns that suit most of a sample of the lines."""
     votes = Counter(
         _Layout(delimiter, numeric)
         for line in reversed(lines[:: len(lines) // 50 + 1])
         for delimiter in _DELIMITERS
-        if not _COMMENT.match(line) and len(numeric := _numeric(line, delimiter)) >= 3
+        if not _COMMENT.match(line) and len(numeric := _numeric(line, delimiter)) >= axes
     )
     # Rows with gaps vote apart, so choose the delimiter first.
     delimiter = max(
@@ -130,6 +135,17 @@ def _layout(lines: list[str]) -> _Layout | None:
     )
     return next(
         (layout for layout, _ in votes.most_common() if layout.delimiter == delimiter), None
+    )
+
+
+def _commonest_layout(lines: list[str]) -> _Layout | None:
+    """Two columns of decimal commas would pass for three or four numbers between commas."""
+    flat, solid = _layout(lines, 2), _layout(lines)
+    return (
+        flat
+        if flat
+        and (solid is None or solid.delimiter == "," != flat.delimiter and len(flat.numeric) == 2)
+        else solid
     )
 
 
@@ -148,7 +164,7 @@ def _first_row(lines: list[str], layout: _Layout) -> int:
             layout.numeric[0] in words and len(fields) != len(_fields(lines[-1], layout.delimiter))
         ):
             return index
-    raise Malformed("has no rows of three or more numbers (x, y, z)")
+    raise Malformed("has no rows of numbers (x, y and perhaps z)")
 
 
 def _counted_rows(lines: list[str]) -> list[str]:
@@ -161,23 +177,57 @@ def _counted_rows(lines: list[str]) -> list[str]:
 
 
 def _column_names(titles: list[str], delimiter: str | None, row: list[str]) -> list[str]:
-    """The lowest title line that names x, y and z and lines up with the fields of `row`."""
+    """The lowest title line that names x and y and lines up with the fields of `row`.
+
+    Failing that, the line above the points, if it has a word for each of their columns.
+    """
+    headers = []
     for title in reversed(titles):
         for separator in dict.fromkeys([delimiter, ",", None]):
             line = title.lstrip("#/% ").lower()
             names = _fields(re.sub(r"\s*(\(.*?\)|\[.*?\])", "", line), separator)
-            # R gives the column of row names no heading, so a short header says nothing sure.
-            if _named(names, _AXES) and not any(row[len(names) :] + names[len(row) :]):
-                return names
+            # R gives the column of row names no heading, and quotes both.
+            if len(names) == len(row) - 1 and title.startswith('"'):
+                names = ["", *names]
+            if not any(row[len(names) :] + names[len(row) :]):
+                headers.append((title, (names + [""] * len(row))[: len(row)]))
+            elif columns.names_axes(names) and columns.named_axes(names) not in ([0, 1], [0, 1, 2]):
+                raise Malformed(
+                    f"its header {text.quoted(title)} does not line up with its {len(row)} columns"
+                )
+    for _, names in headers:
+        if columns.names_axes(names):
+            return names
+    for title, names in headers[:1]:
+        numbered = all(re.fullmatch(r"(v|x|var|col|column)?[ _]?\d*", name) for name in names)
+        worded = all(name for name, cell in zip(names[1:], row[1:], strict=True) if cell)
+        if (
+            delimiter
+            and title is titles[-1]
+            and worded
+            and not numbered
+            and not _COMMENT.match(title)
+        ):
+            return names
     return []
 
 
-def _named(names: list[str], patterns: list[str]) -> list[int] | None:
-    columns = [
-        [column for column, name in enumerate(names) if re.fullmatch(pattern, name)]
-        for pattern in patterns
-    ]
-    return [found[0] for found in columns] if all(columns) else None
+def _refuse_summary(
+    rows: list[str], delimiter: str | None, points: Float[np.ndarray, "n axes"]
+) -> None:
+    """A spreadsheet's totals are no point. Dropping a row could lose a real one, so say so."""
+    named = [row for row in rows if any(map(_SUMMARY.fullmatch, _fields(row, delimiter)))]
+    rest, last = points[:-1], points[-1]
+    if (
+        len(rest) > 8
+        and np.allclose(rest.sum(axis=0), last, rtol=1e-3)
+        and (np.abs(last) > 3 * np.abs(rest).max(axis=0)).any()
+    ):
+        named.append(rows[-1])
+    if named:
+        raise Malformed(
+            f"the row {text.quoted(named[0])} sums up the others and is no point; remove it"
+        )
 
 
 def _parse(rows: list[str], delimiter: str | None, width: int) -> Float[np.ndarray, "n width"]:
@@ -215,21 +265,3 @@ def _number(field: str) -> float:
         return float(field.replace(",", "."))
     except ValueError:
         return np.nan
-
-
-def _unnamed_columns(
-    table: Float[np.ndarray, "n width"], columns: list[int], suffix: str
-) -> tuple[list[int], list[int] | None]:
-    """The first three numeric columns after any point numbers, and the colours that follow."""
-    whole = (table == np.rint(table)).all(axis=0)
-    first = table[:, columns[0]]
-    if len(columns) > 3 and len(table) > 2 and whole[columns[0]]:
-        labels_fractions = not whole[columns[1:4]].any() and len(np.unique(first)) == len(first)
-        if labels_fractions or (np.diff(first) == 1).all():
-            columns = columns[1:]
-    rest = columns[4:] if suffix == ".pts" and len(columns) == 7 else columns[3:]
-    if len(rest) in (3, 6) and whole[rest[:3]].all():
-        values = table[:, rest[:3]]
-        if values.min() >= 0 and 1 < values.max() <= 255:
-            return columns[:3], rest[:3]
-    return columns[:3], None

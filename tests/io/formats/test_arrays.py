@@ -35,7 +35,7 @@ GOOD = {
 }
 BAD = {
     "objects.npy": (PICKLED, "pickled"),
-    "flat.npy": (V[:, :2], r"\(42, 2\)"),
+    "column.npy": (V[:, :1], r"\(42, 1\)"),
     "distances.npy": (V @ V.T, r"\(42, 42\)"),
     "morph.npz": ({"vertices": np.stack([V, V]), "faces": F}, "sequence of 2 shapes"),
     "other.npz": ({"evals": V, "mass": V, "area": 1}, "it holds: evals, mass, area"),

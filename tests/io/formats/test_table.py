@@ -36,13 +36,13 @@ GOOD = {
 }
 BAD = {
     "renamed_obj": (rows("v {x} {y} {z}") + "f 1 2 3\n", "must end in .obj"),
-    "two_columns": ("1,2\n3,4\n", "three or more numbers"),
+    "one_column": ("1\n3\n", "no rows of numbers"),
     "spreadsheet_error_first": (PLAIN.replace("0.5", "#REF!"), "point 0 .*#REF!"),
     "missing_first": ("x,y,z\nNA,NA,NA\n" + PLAIN, "point 0 "),
     "short_first": ("1 2\n" + rows("{x} {y} {z}"), "columns"),
     "empty_cell": (PLAIN.replace("4.5", ""), "point 1 "),
     "lost_value": (rows("{x} {y} {z} 7").replace("4.5 ", ""), "point 1 .* 3 columns"),
-    "total_row": (PLAIN + "Total,12,8.375\n", "point 4 "),
+    "total_row": (PLAIN + "Total,12,8.375\n", "Total"),
     "thousands": ("1,234\t5\t6\n12,000\t7\t8\n", "decimals or thousands"),
 }
 

@@ -1,0 +1,1 @@
+"""As-rigid-as-possible fitting, and carrying its result to finer shapes."""

@@ -1,0 +1,76 @@
+"""Smoothing and solving on a weighted graph, by gathers alone."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxmorph.ops.batching import vary_alike
+from jaxmorph.ops.edges import Edges
+from jaxmorph.ops.segments import rows, segment_sum
+
+Field = Float[Array, "n c"]
+Column = Float[Array, "n 1"]
+
+
+def _row_sums(vectors: Float[Array, "n 3"]) -> Column:
+    """XLA is slow to reduce a short axis."""
+    return vectors[:, :1] + vectors[:, 1:2] + vectors[:, 2:]
+
+
+class Springs(NamedTuple):
+    """Edges with weights, which are the same in both directions, and their sum at each vertex."""
+
+    edges: Edges
+    weights: Float[Array, "e 1"]
+    degrees: Column
+
+    @staticmethod
+    def on(edges: Edges, weights: Float[Array, " e"]) -> "Springs":
+        column = (weights * edges.mask)[:, None]
+        return Springs(edges, column, segment_sum(column, edges))
+
+    @staticmethod
+    def plain(edges: Edges) -> "Springs":
+        return Springs.on(edges, jnp.ones(len(edges.mask), jnp.float32))
+
+    def gather(self, values: Field) -> Field:
+        """Σⱼ wᵢⱼ valuesⱼ."""
+        heads = self.edges.target
+        return segment_sum(lambda part: self.weights[part] * rows(values, heads[part]), self.edges)
+
+    def blur(self, values: Field, rounds: int) -> Field:
+        def average(_: int, values: Field) -> Field:
+            return (values + self.gather(values)) / (1 + self.degrees)
+
+        return jax.lax.fori_loop(0, rounds, average, vary_alike((values, self))[0])
+
+    def solve(
+        self,
+        forces: Field,
+        stiffness: Array | float,
+        pull: Column,
+        rounds: Array | int,
+        across: Float[Array, "n 3"] | None = None,
+    ) -> Field:
+        """About (stiffness · Laplacian + pull + a aᵀ)⁻¹ forces, by conjugate gradients.
+
+        a is each vertex's row of `across`: a further pull that acts in that direction alone.
+        Each round carries a force one edge further. A factorisation would need the host.
+        """
+        diagonal = pull + stiffness * self.degrees + 1e-9
+        scale = 1 / (diagonal if across is None else diagonal + _row_sums(across**2) / 3)
+
+        def improve(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            solution, residual, direction, previous = state
+            size = jnp.sum(scale * residual**2) + 1e-30
+            direction = scale * residual + size / previous * direction
+            image = diagonal * direction - stiffness * self.gather(direction)
+            if across is not None:
+                image += across * _row_sums(across * direction)
+            step = size / (jnp.sum(direction * image) + 1e-30)
+            return solution + step * direction, residual - step * image, direction, size
+
+        start = 0 * forces, forces, 0 * forces, 1 + 0 * forces[0, 0]
+        return jax.lax.fori_loop(0, rounds, improve, start)[0]

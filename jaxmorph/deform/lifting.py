@@ -1,0 +1,77 @@
+"""Carry results from a working copy back to the vertices that it stands in for."""
+
+import igl
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy import sparse
+from scipy.sparse.csgraph import laplacian
+
+from jaxmorph.geometry.cells import cell_order
+from jaxmorph.geometry.geodesics import edge_graph
+from jaxmorph.geometry.laplacian import factorise
+from jaxmorph.geometry.mesh import Faces, Vertices, face_areas, lengths
+from jaxmorph.geometry.working import WorkingCopy
+
+# In units of √area, about a body's height.
+_SMALL_PART, _HUG = 0.12, 0.05
+# Small enough to change no value that is known.
+_INFILL = 1e-4
+
+
+class Follower:
+    """Moves points with a working copy: each keeps its offset, turned as the surface under it turns."""
+
+    def __init__(self, work: WorkingCopy, points: Vertices) -> None:
+        self._rest, self._blend = work.vertices, work.lifting
+        if work.parts is not None:
+            self._blend = _anchor_loose_parts(work, work.parts, points)
+        self._offsets = points - self._blend @ work.vertices / 2
+
+    def follow(self, deformed: Vertices, rotations: Float[np.ndarray, "n 3 3"]) -> Vertices:
+        turns = (self._blend @ rotations.reshape(-1, 9)).reshape(-1, 3, 3)
+        # Half of each corner's own rigid motion curves the flat faces as the surface bends
+        # (Phong deformation, James 2020).
+        bases = deformed - np.einsum("nij,nj->ni", rotations, self._rest) / 2
+        return self._blend @ bases + np.einsum("nij,nj->ni", turns, self._offsets)
+
+
+def _anchor_loose_parts(work: WorkingCopy, parts: np.ndarray, points: Vertices) -> sparse.csr_array:
+    """Tie all of a loose part to the spot where it comes closest, so that it moves rigidly.
+
+    A large part that hugs the body, such as a shirt, keeps its own ties and bends with it.
+    """
+    loose = np.flatnonzero(parts >= 0)
+    gaps = np.linalg.norm(points[loose] - work.lifting[loose] @ work.vertices, axis=1)
+    loose, gaps = loose[np.argsort(gaps, kind="stable")], np.sort(gaps)
+    _, closest, part = np.unique(parts[loose], return_index=True, return_inverse=True)
+    reach = np.linalg.norm(points[loose] - points[loose[closest[part]]], axis=1)
+    large, aloof = (np.bincount(part, far)[part] > 0 for far in (reach > _SMALL_PART, gaps > _HUG))
+    anchors = np.arange(len(points))
+    anchors[loose] = np.where(large & ~aloof, loose, loose[closest[part]])
+    return work.lifting[anchors]
+
+
+def restrict(
+    work: WorkingCopy, values: Float[np.ndarray, "original c"], known: Bool[np.ndarray, " original"]
+) -> Float[np.ndarray, "n c"]:
+    """The reverse of lifting: each vertex's mean of the `known` values tied to it, else of its
+    neighbours'."""
+    shares = work.lifting[known].T
+    smooth = _INFILL * laplacian(edge_graph(work.vertices, work.links).sign())
+    weights = sparse.diags_array(shares.sum(axis=1) + _INFILL**3)
+    return factorise(weights + smooth).solve(shares @ values[known].astype(float))
+
+
+def locate(
+    points: Vertices, vertices: Vertices, faces: Faces
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The face, the weights of its corners and the nearest of them, for points that lie on a mesh or very near."""
+    usable = np.flatnonzero(face_areas(vertices, faces) > 0)
+    usable, order = usable[cell_order(vertices[faces[usable, 0]])], cell_order(points)
+    _, found, places = igl.point_mesh_squared_distance(points[order], vertices, faces[usable])
+    as_given = np.argsort(order)
+    found, places = usable[found[as_given]], places[as_given]
+    spokes = vertices.take(faces[found], axis=0) - places[:, None]
+    areas = lengths(np.cross(np.roll(spokes, 1, 1), np.roll(spokes, -1, 1))) + 1e-300
+    corner = np.einsum("nkd,nkd->nk", spokes, spokes).argmin(axis=1)
+    return found, areas / areas.sum(1, keepdims=True), faces[found, corner]

@@ -1,0 +1,1 @@
+"""Whole matches: candidate maps, their fit, the choice between them, and lifting."""

@@ -1,0 +1,55 @@
+"""Fit a pair's first maps in turn, and keep the best by its label-free score."""
+
+from collections.abc import Iterable
+
+from jaxmorph.geometry.threads import on_both
+from jaxmorph.matching.candidates import first_maps, is_recognised, method_of
+from jaxmorph.matching.fitting import Fitted, fitted
+from jaxmorph.matching.floors import off_a_plane, off_its_floor
+from jaxmorph.matching.options import MatchOptions
+from jaxmorph.matching.pair import FirstMap, Pair
+from jaxmorph.models.model import MatchModel
+from jaxmorph.models.store import Model, bundled_model
+from jaxmorph.report.verdict import FAILING_ERROR
+
+# Expected errors, in √area, that end the search. Another method seldom betters the point encoder
+# on a kind of shape that it knows, and on other kinds a wrong map can look fair.
+_FAIR, _GOOD = FAILING_ERROR, 0.02
+# Symmetric shapes fit in several ways. A map that moves the source by √area, or mirrors it, must
+# have an expected error this many times smaller.
+_MOTION_FACTOR, _MIRROR_FACTOR = 3.0, 1.5
+
+
+def _cost(result: Fitted) -> float:
+    return result.expected_error * _MOTION_FACTOR**result.motion * _MIRROR_FACTOR**result.mirrored
+
+
+def _suffices(result: Fitted) -> bool:
+    return result.expected_error < (_FAIR if is_recognised(result.pair) else _GOOD)
+
+
+def best_of(pair: Pair, candidates: Iterable[FirstMap]) -> Fitted:
+    results = []
+    for first in candidates:
+        results.append(fitted(pair, first))
+        if _suffices(results[-1]):
+            break
+    return min(results, key=_cost)
+
+
+def best_match(pair: Pair, model: Model | None, options: MatchOptions) -> Fitted:
+    """The best fit of the pair, or of what is left of it without floors."""
+    reader = model or bundled_model("points")
+    if (
+        isinstance(reader, MatchModel)
+        and method_of(reader) == "points"
+        and options.method in ("auto", "points")
+    ):
+        sides = on_both(lambda side: off_its_floor(side, reader, pair.size), *pair.sides)
+        pair = Pair(*sides, pair.landmarks)
+    best = best_of(pair, first_maps(pair, model, options))
+    if not _suffices(best):
+        bare = Pair(*map(off_a_plane, pair.sides), pair.landmarks)
+        if bare.sides != pair.sides:
+            return min(best, best_of(bare, first_maps(bare, model, options)), key=_cost)
+    return best

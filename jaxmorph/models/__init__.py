@@ -1,0 +1,1 @@
+"""Networks with their losses, the encoder protocol and the weights store."""

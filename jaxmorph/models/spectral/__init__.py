@@ -1,0 +1,1 @@
+"""The spectral encoder: intrinsic, and trained without labels."""

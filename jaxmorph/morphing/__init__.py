@@ -1,0 +1,1 @@
+"""Whole morphs, built on a match."""

@@ -1,1 +1,0 @@
-"""Host-level calls: prepare, run, refine, lift and report."""

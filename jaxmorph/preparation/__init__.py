@@ -1,0 +1,1 @@
+"""From shapes on the host to the arrays that the pure functions take."""

@@ -1,0 +1,1 @@
+"""Whole registrations, and the warp that they give."""
