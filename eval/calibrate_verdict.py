@@ -1,4 +1,4 @@
-"""Fit the constants of `jaxmorph/report/verdict.py`, which turn a fit's signs into its expected error.
+"""Fit the constants of `jaxmorph/report/verdict.py`: from a fit's signs to its expected error.
 
     python eval/calibrate_verdict.py SETS [--pairs N]
 

@@ -19,9 +19,10 @@ from pyFM.functional import FunctionalMapping
 from pyFM.mesh import TriMesh
 from pyFM.refine import mesh_zoomout_refine
 
+import jaxmorph as jm
 from jaxmorph.datasets.benchmarks import Pair
 from jaxmorph.evaluation.config import BENCHMARKS
-from jaxmorph.evaluation.matching import map_file, match_pair, score_maps
+from jaxmorph.evaluation.matching import map_file, score_maps
 from jaxmorph.evaluation.pairs import benchmark_pairs
 from jaxmorph.evaluation.sharding import Arrays, job_pool, run_jobs
 from jaxmorph.io.write import save_indices
@@ -56,14 +57,14 @@ def write_maps(pairs: list[Pair], folder: Path, workers: int | None) -> None:
 
 
 def time_both(pairs: list[Pair], weights: Path | None) -> None:
-    from jaxmorph.models.store import load_model
-
-    model = load_model(weights or "neuromorph")
+    model = weights and jm.load_model(weights)
 
     def ours(pair: Pair) -> Arrays:
         with tempfile.TemporaryDirectory() as empty:
             os.environ["JAXMORPH_CACHE"] = empty
-            return match_pair(pair, weights=model)
+            start = time.perf_counter()
+            match = jm.correspond_shapes(pair.source.shape, pair.target.shape, weights=model)
+            return {"map": match.source_to_target, "seconds": np.array(time.perf_counter() - start)}
 
     tools = {"pyFM with ZoomOut": partial(pyfm_pair, jobs=-1), "jaxmorph": ours}
     pyfm_pair(pairs[0])
@@ -84,7 +85,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("action", choices=("maps", "time"))
-    parser.add_argument("benchmark", choices=BENCHMARKS[:5])
+    parser.add_argument("benchmark", choices=BENCHMARKS[:6])
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("-o", "--output", type=Path, default=Path("pyfm_maps"))
     parser.add_argument("--weights", type=Path)

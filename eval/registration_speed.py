@@ -1,6 +1,6 @@
 """Time against point count, with peak memory, and the whole call beside pycpd.
 
-python eval/registration_speed.py [--sizes 1000 10000 ...] [--cpd 5000] [--plot FILE.png]
+python eval/registration_speed.py SEQUENCE.npz [--sizes 1000 ...] [--cpd 5000] [--plot FILE.png]
 """
 
 import argparse
@@ -13,9 +13,8 @@ from pathlib import Path
 import jax
 import numpy as np
 import trimesh
-from anatomy import SPECIES
-from creatures import Species, creature_pose
 
+from jaxmorph.datasets.sequences import load_registered
 from jaxmorph.evaluation.registration import Trial, partner_error
 from jaxmorph.io.shape import Shape
 from jaxmorph.models.dispvox.register import register
@@ -23,14 +22,9 @@ from jaxmorph.models.store import load_model
 from jaxmorph.registration.shapes import register_shapes
 
 
-def posed_pair(species: Species, count: int) -> Trial:
-    """Two poses of a newly generated animal, each sampled on its own."""
-    rng = np.random.default_rng(7)
-    figure = species.individual(rng)
-    first, second = (
-        trimesh.Trimesh(figure.posed(creature_pose(figure, rng)), figure.faces, process=False)
-        for _ in range(2)
-    )
+def sampled_pair(source: Shape, target: Shape, count: int) -> Trial:
+    """Two frames, each sampled on its own."""
+    first, second = source.to_trimesh(), target.to_trimesh()
     template, faces = trimesh.sample.sample_surface(first, count, seed=0)
     weights = trimesh.triangles.points_to_barycentric(first.triangles[faces], template)
     partners = np.einsum("nk,nkd->nd", weights, second.triangles[faces])
@@ -65,17 +59,18 @@ def plot(path: Path, sizes: list[int], seconds: dict[str, list[float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sequence", type=Path, help="its first and fifth frames are registered")
     parser.add_argument("--sizes", type=int, nargs="+", default=[500, 5000, 10**4, 10**5, 10**6])
     parser.add_argument("--cpd", type=int, default=5000, help="most points for pycpd; 0 for none")
-    parser.add_argument("--weights", default="dispvox")
+    parser.add_argument("--weights")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
-    model, species = load_model(args.weights), Species(SPECIES["dog"])
+    model, frames = load_model(args.weights or "dispvox"), load_registered(args.sequence)[0].shapes
     networks = jax.jit(lambda model, p, q: register(model, p, q)(p))
     methods = {
         "register": lambda t: networks(model, t.template, t.reference),
         "register_shapes": lambda t: (
-            register_shapes(t.template, t.reference, weights=model).vertices
+            register_shapes(t.template, t.reference, weights=args.weights).vertices
         ),
     }
     if args.cpd:
@@ -85,7 +80,7 @@ def main() -> None:
     seconds: dict[str, list[float]] = {name: [] for name in methods}
     print("| Points | Call | Seconds | Error × 100 | Peak GB so far |\n|---|---|---|---|---|")
     for count in sorted(args.sizes):
-        trial = posed_pair(species, count)
+        trial = sampled_pair(frames[0], frames[4], count)
         for name, method in methods.items():
             if name == "pycpd" and count > args.cpd:
                 continue

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from creatures import smoothed
+import trimesh
 
 from jaxmorph.geometry.decimate import decimate
 from jaxmorph.geometry.remesh import subdivide
@@ -33,7 +33,8 @@ class Case:
 def resized(shape: Shape, size: int) -> tuple[np.ndarray, np.ndarray]:
     vertices, faces = subdivide(*decimate(shape.vertices, shape.faces, size)[:2], size)
     if size > len(shape.vertices):  # Subdividing alone leaves facets that are easy to decimate.
-        vertices = smoothed(vertices, faces, 2)
+        mesh = trimesh.Trimesh(vertices, faces, process=False)
+        vertices = np.array(trimesh.smoothing.filter_laplacian(mesh, iterations=2).vertices)
     return vertices, faces
 
 

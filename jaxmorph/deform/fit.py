@@ -56,7 +56,9 @@ _HEM = 4
 # The least net agreement of two shapes' normals at which their signs are believed.
 _SIGNS_AGREE = 0.8
 _MOST_SCALE = 30.0
-_MOMENTUM, _ROTATION_SMOOTHING = 0.9, 30.0
+_MOMENTUM = 0.9
+# A first map's turns are noisy, and a fit's are not.
+_MAP_SMOOTHING, _FIT_SMOOTHING = 30.0, 1.0
 
 
 class Bent(NamedTuple):
@@ -76,7 +78,7 @@ class Bent(NamedTuple):
 def _pooled(
     own: Points, weights: Shares, others: Points, their_weights: Shares, owners: Indices
 ) -> tuple[Points, Shares]:
-    """The weighted mean of a vertex's own vector and of those that it owns, and the weights' sum."""
+    """The weighted mean of a vertex's own vector and those that it owns, and the weights' sum."""
 
     def weighted(vectors: Points, weights: Shares) -> Float[Array, "n 4"]:
         return weights[:, None] * jnp.pad(vectors, ((0, 0), (0, 1)), constant_values=1)
@@ -110,7 +112,7 @@ def _overlap(x: Surface, y: Surface, first: Maps, pinned: Array) -> tuple[Shares
 
 
 def _untorn(x: Surface, goals: Points, support: Shares, scale: Array) -> Springs:
-    """The links that the first map leaves whole. Those that it tears join parts that merely touch."""
+    """The links that the first map leaves whole. It tears those between parts that just touch."""
     ends = rows(support, x.edges.source) * rows(support, x.edges.target)
     before, after = (
         jnp.sqrt(dot(e, e)) for e in (spokes(p, x.edges) for p in (scale * x.vertices, goals))
@@ -120,7 +122,7 @@ def _untorn(x: Surface, goals: Points, support: Shares, scale: Array) -> Springs
 
 
 def _spread_turns(
-    x: Surface, springs: Springs, points: Points, known: Shares
+    x: Surface, springs: Springs, points: Points, known: Shares, smoothing: float
 ) -> Float[Array, "n 3 3"]:
     """The turns where `points` are `known`, smoothed and spread to the rest, as covariances.
 
@@ -128,10 +130,10 @@ def _spread_turns(
     """
     ends = rows(known, x.edges.source) * rows(known, x.edges.target)
     local = covariances(x.vertices, points, x.edges, springs.weights * ends[:, None]).reshape(-1, 9)
-    local /= jnp.sqrt(jnp.sum(local**2) / jnp.sum(known) + 1e-30)
-    return springs.solve(
-        local, _ROTATION_SMOOTHING, known[:, None] ** 2 + 1e-5, _LONG_SWEEPS
-    ).reshape(-1, 3, 3)
+    local /= jnp.sqrt(jnp.sum(local**2) / (jnp.sum(known) + 1e-9) + 1e-30)
+    return springs.solve(local, smoothing, known[:, None] ** 2 + 1e-5, _LONG_SWEEPS).reshape(
+        -1, 3, 3
+    )
 
 
 def _strained(x: Surface, springs: Springs, points: Points, scale: Array) -> tuple[Springs, Array]:
@@ -159,7 +161,7 @@ def bend(x: Surface, y: Surface, first: Maps, pinned: Bool[Array, " n"] | bool =
         jnp.minimum(support / areas, 1) * x.mask,
     )
     springs = _untorn(x, goals, support, scale)
-    turns = _spread_turns(x, springs, goals, support)
+    turns = _spread_turns(x, springs, goals, support, _MAP_SMOOTHING)
     squares = jnp.trace(
         covariances(x.vertices, x.vertices, x.edges, springs.weights), axis1=1, axis2=2
     )
@@ -204,7 +206,8 @@ def bend(x: Surface, y: Surface, first: Maps, pinned: Bool[Array, " n"] | bool =
 
     def carried(points: Points, products: Array, held: Shares) -> Array:
         seen = springs.blur(held[:, None], _HEM)[..., None] > 0.8
-        return jnp.where(seen, products, _spread_turns(x, springs, points, held * seen[:, 0, 0]))
+        spread = _spread_turns(x, springs, points, held * seen[:, 0, 0], _FIT_SMOOTHING)
+        return jnp.where(seen, products, spread + 1e-6 * products)
 
     # One body serves both kinds of round, since each copy of it takes seconds to compile.
     def advance(index: Array, state: tuple[Bent, Points, Shares]) -> tuple[Bent, Points, Shares]:
@@ -217,7 +220,7 @@ def bend(x: Surface, y: Surface, first: Maps, pinned: Bool[Array, " n"] | bool =
         products = jnp.where(
             opening, turns, covariances(x.vertices, points, x.edges, springs.weights)
         )
-        # Once on the way, the unseen parts catch up with the turns that the seen ones have since made.
+        # Once on the way, the unseen parts catch up with the turns of the seen ones.
         carrying = since == _SEARCH_EVERY
         rotations = nearest_rotation(
             jax.lax.cond(carrying, carried, lambda *_: products, points, products, last.held)

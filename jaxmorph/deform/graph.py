@@ -12,6 +12,7 @@ from jaxmorph.ops.segments import rows, segment_sum
 
 Field = Float[Array, "n c"]
 Column = Float[Array, "n 1"]
+_CONVERGED = 1e-11
 
 
 def _row_sums(vectors: Float[Array, "n 3"]) -> Column:
@@ -62,14 +63,18 @@ class Springs(NamedTuple):
         diagonal = pull + stiffness * self.degrees + 1e-9
         scale = 1 / (diagonal if across is None else diagonal + _row_sums(across**2) / 3)
 
+        enough = _CONVERGED * jnp.sum(scale * forces**2) + 1e-25
+
         def improve(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
             solution, residual, direction, previous = state
             size = jnp.sum(scale * residual**2) + 1e-30
-            direction = scale * residual + size / previous * direction
+            direction = scale * residual + (size > enough) * size / previous * direction
             image = diagonal * direction - stiffness * self.gather(direction)
             if across is not None:
                 image += across * _row_sums(across * direction)
-            step = size / (jnp.sum(direction * image) + 1e-30)
+            # Past convergence, float32 leaves only noise, and a step on that can be of any size.
+            curvature = jnp.sum(direction * image)
+            step = jnp.where((size > enough) & (curvature > 0), size / curvature, 0)
             return solution + step * direction, residual - step * image, direction, size
 
         start = 0 * forces, forces, 0 * forces, 1 + 0 * forces[0, 0]

@@ -19,7 +19,7 @@ _INFILL = 1e-4
 
 
 class Follower:
-    """Moves points with a working copy: each keeps its offset, turned as the surface under it turns."""
+    """Moves points with a working copy: each keeps its offset, turned with the surface."""
 
     def __init__(self, work: WorkingCopy, points: Vertices) -> None:
         self._rest, self._blend = work.vertices, work.lifting
@@ -65,7 +65,7 @@ def restrict(
 def locate(
     points: Vertices, vertices: Vertices, faces: Faces
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The face, the weights of its corners and the nearest of them, for points that lie on a mesh or very near."""
+    """The face, its corners' weights and the nearest corner, for points on or near a mesh."""
     usable = np.flatnonzero(face_areas(vertices, faces) > 0)
     usable, order = usable[cell_order(vertices[faces[usable, 0]])], cell_order(points)
     _, found, places = igl.point_mesh_squared_distance(points[order], vertices, faces[usable])

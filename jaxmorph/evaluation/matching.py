@@ -122,16 +122,9 @@ def score_maps(pairs: list[Pair], results: list[Arrays], pool: Executor | None) 
             if values := [records[k][name] for k in members if name in records[k]]:
                 summary[group][name] = float(np.mean(values))
     further = [name for name in _FURTHER_COLUMNS if name in summary["all"]]
+    header = ["Geodesic error x 100", "pairs", "mean", "median", "worst", "worst pair"]
     table = format_table(
-        [
-            "Geodesic error x 100",
-            "pairs",
-            "mean",
-            "median",
-            "worst",
-            "worst pair",
-            *map(_FURTHER_COLUMNS.get, further),
-        ],  # type: ignore[list-item]
+        header + [_FURTHER_COLUMNS[name] for name in further],
         [
             [group, *list(row.values())[:5], *(row.get(name, "") for name in further)]
             for group, row in summary.items()
@@ -146,7 +139,7 @@ def score_maps(pairs: list[Pair], results: list[Arrays], pool: Executor | None) 
 def _measures(pair: Pair, result: Arrays, errors: np.ndarray) -> dict[str, Any]:
     (here, there), vertices = _scored_points(pair), pair.target.shape.vertices
     found = result["map"][here]
-    measures = {"error": float(errors.mean()), "seconds": None}
+    measures: dict[str, Any] = {"error": float(errors.mean()), "seconds": None}
     measures |= {
         name: result[name].item()
         for name in ("seconds", "method", "flagged", "expected")
@@ -161,7 +154,7 @@ def _measures(pair: Pair, result: Arrays, errors: np.ndarray) -> dict[str, Any]:
         order = np.argsort(-result["confidence"][here], kind="stable")
         measures["by_confidence"] = [
             float(half.mean()) for half in np.array_split(errors[order], 2)
-        ]  # type: ignore[assignment]
+        ]
     return measures
 
 

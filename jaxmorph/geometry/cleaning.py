@@ -28,7 +28,7 @@ _ISLAND_GAP = 0.4
 
 
 class Patches(NamedTuple):
-    """Each point's neighbours, the distance to the furthest, and their principal axes, least first."""
+    """Each point's neighbours, the furthest's distance, and their principal axes, least first."""
 
     neighbours: Int[np.ndarray, "n k"]
     reach: Float[np.ndarray, " n"]

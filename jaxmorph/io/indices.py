@@ -59,7 +59,7 @@ def _stored_map(path: Path) -> ArrayLike:
 def as_map(
     given: PathLike | ArrayLike, source: Shape, target: Shape, name: str = "initial"
 ) -> Indices:
-    """A target vertex, counted from 0, or −1 for each source vertex: an array, a .txt or an .npz."""
+    """A target vertex, from 0, or −1 for each source vertex: an array, a .txt or an .npz."""
     if isinstance(given, str | os.PathLike):
         name, given = os.fspath(given), _stored_map(Path(given))
     try:

@@ -98,7 +98,7 @@ def as_shape(shape: ShapeLike, name: str = "shape", *, gaps: bool = False) -> Sh
         coloured = getattr(visual, "kind", None) == "vertex" and len(visual.vertex_colors)
         colours = visual.vertex_colors if coloured else None
         return validated(shape.vertices, getattr(shape, "faces", None), name, colours, gaps)
-    return validated(shape, None, name, gaps=gaps)
+    return validated(shape, None, name, gaps=gaps)  # type: ignore[arg-type]
 
 
 def shape_files(folder: PathLike) -> list[Path]:

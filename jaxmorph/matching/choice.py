@@ -8,6 +8,7 @@ from jaxmorph.matching.fitting import Fitted, fitted
 from jaxmorph.matching.floors import off_a_plane, off_its_floor
 from jaxmorph.matching.options import MatchOptions
 from jaxmorph.matching.pair import FirstMap, Pair
+from jaxmorph.matching.sparse import is_sparse, sparse_fits
 from jaxmorph.models.model import MatchModel
 from jaxmorph.models.store import Model, bundled_model
 from jaxmorph.report.verdict import FAILING_ERROR
@@ -17,7 +18,7 @@ from jaxmorph.report.verdict import FAILING_ERROR
 _FAIR, _GOOD = FAILING_ERROR, 0.02
 # Symmetric shapes fit in several ways. A map that moves the source by √area, or mirrors it, must
 # have an expected error this many times smaller.
-_MOTION_FACTOR, _MIRROR_FACTOR = 3.0, 1.5
+_MOTION_FACTOR, _MIRROR_FACTOR = 3.0, 1.2
 
 
 def _cost(result: Fitted) -> float:
@@ -39,6 +40,8 @@ def best_of(pair: Pair, candidates: Iterable[FirstMap]) -> Fitted:
 
 def best_match(pair: Pair, model: Model | None, options: MatchOptions) -> Fitted:
     """The best fit of the pair, or of what is left of it without floors."""
+    if model is None and options.method == "auto" and is_sparse(pair):
+        return min(sparse_fits(pair), key=_cost)
     reader = model or bundled_model("points")
     if (
         isinstance(reader, MatchModel)
@@ -49,7 +52,7 @@ def best_match(pair: Pair, model: Model | None, options: MatchOptions) -> Fitted
         pair = Pair(*sides, pair.landmarks)
     best = best_of(pair, first_maps(pair, model, options))
     if not _suffices(best):
-        bare = Pair(*map(off_a_plane, pair.sides), pair.landmarks)
+        bare = Pair(off_a_plane(pair.source), off_a_plane(pair.target), pair.landmarks)
         if bare.sides != pair.sides:
             return min(best, best_of(bare, first_maps(bare, model, options)), key=_cost)
     return best

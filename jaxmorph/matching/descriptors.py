@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -84,7 +85,8 @@ def are_whole(pair: Pair) -> bool:
 
 @jax.jit
 def _read(model: MatchModel, x: Surface) -> Reading:
-    return encoder_of(model.config).apply({"params": model.params["encoder"]}, x, method="read")
+    encoder: Any = encoder_of(model.config)
+    return encoder.apply({"params": model.params["encoder"]}, x, method="read")
 
 
 def reading_of(
@@ -105,11 +107,11 @@ def point_descriptors(pair: Pair, model: MatchModel, mirrored: bool) -> Descript
     ours = reading_of(pair.source, model, pair.size)
     theirs = reading_of(pair.target, model, pair.size, mirrored)
     family = np.argmax((ours.families + 1e-3) * (theirs.families + 1e-3))
-    return ours.places[family], theirs.places[family]
+    return np.asarray(ours.places[family]), np.asarray(theirs.places[family])
 
 
 def strangeness_of(shape: PreparedShape, model: MatchModel, size: int) -> float:
-    """0 for a shape of a kind that the point encoder knows, rising to 1 for one that it does not."""
+    """0 for a kind of shape that the point encoder knows, rising to 1 for one that it does not."""
     certainty = shape.work.areas @ reading_of(shape, model, size).certainty
     return float(np.interp(certainty, (_UNKNOWN, _KNOWN), (1, 0)))
 

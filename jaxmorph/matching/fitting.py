@@ -32,8 +32,8 @@ _bend = jax.jit(bend)
 class Moved:
     """One working copy in the other's coordinates: `bent` onto it, and its `places` on it.
 
-    `nearest` is the other's vertex there. `maps` carry the space around each vertex along. They turn, scale by `scale`, and mirror if
-    the match does.
+    `nearest` is the other's vertex there. `maps` carry the space around each vertex along.
+    They turn, scale by `scale`, and mirror if the match does.
     """
 
     bent: Points

@@ -8,7 +8,7 @@ from jaxmorph.models.model import MatchModel
 from jaxmorph.preparation.prepared import PreparedShape
 from jaxmorph.preparation.surfaces import shared_size
 
-# Shares of the area. Less than the first is the network's noise; more than the last leaves no shape.
+# Shares of the area. Below the first is the network's noise; above the last, no shape is left.
 _LEAST_SHARE, _MOST_SHARE = 0.03, 0.95
 _PLANE_TRIALS, _LEAST_PLANE_SHARE = 64, 0.1
 # In √area: how far a floor's points lie from its plane, and how far it reaches beyond the feet.
@@ -59,7 +59,7 @@ def off_its_floor(shape: PreparedShape, model: MatchModel, size: int) -> Prepare
     """The shape without its floor, if the point encoder then knows what is left; or else itself."""
 
     def stripped() -> PreparedShape | None:
-        clutter = reading_of(shape, model, size).clutter > 0.5
+        clutter = np.asarray(reading_of(shape, model, size).clutter) > 0.5
         if shape.work.areas @ clutter < _LEAST_SHARE:
             return None
         # A plane has a sharper edge than the network's guess, so it goes first.

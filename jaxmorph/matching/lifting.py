@@ -42,7 +42,7 @@ def placement_of(result: Fitted, choice: Placement) -> Affine:
     No bending gives a reflection, so under a mirrored match this mirrors the target.
     """
     (ours, theirs), moved = result.pair.copies, result.there
-    resized = np.diag(MIRROR if result.mirrored else np.ones(3)) / moved.scale
+    resized = np.eye(3) * (MIRROR if result.mirrored else 1) / moved.scale
     bent, weights = moved.bent @ resized, ours.areas * moved.evidence.held + 1e-12
     turn = turn_between(bent, ours.vertices, weights)
     shift = ours.frame.normalise(theirs.frame.centre)
@@ -91,7 +91,7 @@ def _lifted(
 
 def report_of(result: Fitted, before: Points, after: Points, target: Points) -> Report:
     """Judge a move of the source's working copy. `target` is the other copy, in its coordinates."""
-    seen = result.there.evidence.matched, result.back.evidence.matched
+    seen = np.asarray(result.there.evidence.matched), np.asarray(result.back.evidence.matched)
     report = report_on(before, after, target, result.pair.source.work.links, *seen)
     matched = float(result.pair.source.work.areas @ seen[0])
     return report.of_match(result.first.method, matched, result.expected_error, result.mirrored)

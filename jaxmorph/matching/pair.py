@@ -23,8 +23,8 @@ class FirstMap:
     """One method's maps both ways, before the fit.
 
     `heading` turns the source to the way that the method's networks know it. A method that moves
-    the source through space also gives its `warp`, and the rigid `start` of that. `trained` says that
-    the user gave the network that made the warp, so that it may know better than the fit.
+    the source through space also gives its `warp`, and the rigid `start` of that. `trained` says
+    that the user gave the network that made the warp, so that it may know better than the fit.
     """
 
     method: str

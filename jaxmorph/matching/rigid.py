@@ -115,7 +115,7 @@ def similarity(
 
 
 class Icp:
-    """Iterated closest points between samples of two working copies, either of which may be partial."""
+    """Iterated closest points between samples of two working copies, whole or partial."""
 
     def __init__(self, source: WorkingCopy, target: WorkingCopy) -> None:
         self._copies = source, target
@@ -125,7 +125,7 @@ class Icp:
         ]
 
     def _partners(self, motion: Affine) -> list[tuple[Points, np.ndarray]]:
-        """For each side's probes, the nearest spot on the other's tangent planes, and how far it is."""
+        """For each side's probes, the nearest spot on the other's tangent planes, and its gap."""
         found = []
         scale = np.cbrt(abs(np.linalg.det(motion[:3, :3])))
         ways = (motion, 1.0), (np.linalg.inv(motion), scale)
@@ -166,7 +166,7 @@ class Icp:
 
 
 def rigid_starts(source: WorkingCopy, target: WorkingCopy, pins: Landmarks) -> Iterator[Affine]:
-    """Motions that already lay one working copy near the other: as the files lie, turned, mirrored."""
+    """Motions that lay one working copy near the other: as the files lie, turned or mirrored."""
     if len(pins) >= 3:
         yield similarity(
             source.vertices[pins[:, 0]], target.vertices[pins[:, 1]], np.ones(len(pins))
@@ -177,9 +177,10 @@ def rigid_starts(source: WorkingCopy, target: WorkingCopy, pins: Landmarks) -> I
     if (gap := icp.gap(placed)) < _NEAR:
         yield placed
     ours, theirs = (points / np.linalg.norm(points.std(axis=0)) for points in icp.probes)
+    turned = []
     for flip in np.eye(3), np.diag([-1.0, 1, 1]):
         turns = [np.eye(3), *promising_turns(ours @ flip, theirs)]
         best = min((icp.refined(affine(turn @ flip)) for turn in turns), key=icp.gap)
         if icp.gap(best) < min(_NEAR, gap) / 2:
-            gap = icp.gap(best)
-            yield best
+            gap, turned = icp.gap(best), [best]
+    yield from turned

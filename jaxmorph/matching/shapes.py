@@ -89,7 +89,8 @@ def solve(
     initial: PathLike | ArrayLike | None = None,
 ) -> Solved:
     """Match working copies of two shapes, and lift the result to the shapes themselves."""
-    shapes = [s.shape if isinstance(s, PreparedShape) else s for s in (source, target)]
+    ours, theirs = (s.shape if isinstance(s, PreparedShape) else s for s in (source, target))
+    shapes = ours, theirs
     if features is not None and initial is not None:
         raise InputError("give features or initial, not both: each replaces the first map")
     known = as_landmarks(landmarks, *shapes)

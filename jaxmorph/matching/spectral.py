@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxmorph.geometry.buckets import pad
@@ -42,7 +43,7 @@ def _read_out(pair: Pair, model: MatchModel, first: FirstMap) -> FirstMap:
     x, y = on_both(lambda work: encoder_input(work, model, size, READOUT_EIGENPAIRS), *pair.copies)
     maps = first.forward, first.backward
     # A cap has no map, and is no one's partner.
-    x, y = (replace(s, mask=np.arange(size) < len(m)) for s, m in zip((x, y), maps, strict=True))
+    x, y = (replace(s, mask=jnp.arange(size) < len(m)) for s, m in zip((x, y), maps, strict=True))
     forward, backward = (
         np.asarray(_readout(*ends, pad(m.astype(np.int32), size)))[: len(m)]
         for ends, m in zip(((x, y), (y, x)), maps, strict=True)

@@ -51,7 +51,7 @@ def _param_shapes(config: MatchArchitecture | RegistrationArchitecture) -> Any:
 
 
 def load_model(weights: PathLike = "neuromorph", *, encoder: Encoder | None = None) -> Model:
-    """The model in a weights file or run folder, or the bundled "neuromorph", "points" or "dispvox".
+    """The model in a weights file or run folder, or "neuromorph", "points" or "dispvox".
 
     A model that was saved with your own Flax module needs that module again, as `encoder`.
     """

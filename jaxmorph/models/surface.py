@@ -16,8 +16,9 @@ class Surface:
     """A centred, unit-area mesh or cloud, padded to a size bucket. `prepare` builds one.
 
     `vertices * scale + centre` gives the file's coordinates, to float32 rounding.
-    `rim` marks where the surface ends, and `origin` is the file's vertex behind each row. Rows of `faces` that are padding hold 0.
-    A cloud has only those; its `edges` join neighbours, and its normals may not point `outward`.
+    `rim` marks where the surface ends, and `origin` is the file's vertex behind each row.
+    Rows of `faces` that are padding hold 0, and a cloud has only those. Its `edges` join
+    neighbours, and its normals may not point `outward`.
     Only the spectral encoder needs `spectrum`, and only the geodesic loss `geodesics`.
     """
 

@@ -142,7 +142,8 @@ def prepare(
         x = with_spectrum(x, work.capped, READOUT_EIGENPAIRS, traits.eigenpairs, samples)
     if geodesics:
         x = with_geodesics(x, copy)
-    return jax.device_put(replace(x, origin=pad(origin.astype(np.int32), len(x.mask))))
+    rows = jax.device_put(pad(origin.astype(np.int32), len(x.mask)))
+    return jax.device_put(replace(x, origin=rows))
 
 
 def lift(

@@ -26,7 +26,7 @@ _FACE_ROOM = 2.125
 
 
 def shared_size(*copies: WorkingCopy) -> int:
-    """One of a few sizes for both shapes of a pair: a program compiles for far longer than it runs."""
+    """One of a few sizes for both shapes of a pair: compiling takes far longer than running."""
     count = max(len(work.vertices) for work in copies)
     return bucket(max(count, 1024 if count <= 1024 else 4096))
 

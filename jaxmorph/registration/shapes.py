@@ -69,8 +69,8 @@ def _warp(result: Fitted, options: RegisterOptions) -> tuple[Affine, Warp]:
     """The rigid start and the whole warp, between the working copies."""
     source, moved, first = result.pair.source.work, result.there, result.first
     if options.motion != "bending":
-        start = _unbent(result, options.motion)
-        return start, Warp(start, None, np.eye(4))
+        motion = _unbent(result, options.motion)
+        return motion, Warp(motion, None, np.eye(4))
     start = first.start
     if start is None:
         start = similarity(

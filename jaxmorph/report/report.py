@@ -81,7 +81,7 @@ def report_on(
     matched: Bool[np.ndarray, " n"],
     target_matched: Bool[np.ndarray, " m"],
 ) -> Report:
-    """Measure the move of a working copy from `before` to `after`, on the parts that have partners."""
+    """Measure a working copy's move from `before` to `after`, on the parts with partners."""
     if not np.isfinite(after).all():
         return Report(np.nan, np.nan, 0, np.nan, False, ("the result is not finite",))
     ours, theirs = (seen if seen.any() else ~seen for seen in (matched, target_matched))

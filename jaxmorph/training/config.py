@@ -88,7 +88,7 @@ def _read_yaml(path: Path, data: str | None) -> TrainConfig:
 
 
 def settled(config: TrainConfig, earlier: dict[str, Any] | None = None) -> TrainConfig:
-    """With its method as neuromorph or dispvox. `earlier` is the config of the run that it resumes."""
+    """With its method as neuromorph or dispvox. `earlier` is the config of a run to resume."""
     method, recipe = config.method, config.neuromorph
     if method == "auto" and earlier is not None:
         encoder = earlier.get("neuromorph", {}).get("model", {}).get("encoder")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import igl
 import jax
@@ -102,13 +102,14 @@ def _examples(families: list[Registered], templates: list[Template]) -> Examples
         vertices = unit_area_frame(vertices, faces).normalise(vertices)
         probes = vertices + _NARROWEST_GAP * vertex_normals(vertices, faces)
         hidden = igl.fast_winding_number(vertices, faces, probes) > 0.6
-        return LabelledMesh(
+        fields: Any = (
             pad(vertices.astype(np.float16), size),
             pad(faces.astype(np.min_scalar_type(size)), face_count),
             pad(labels.astype(np.min_scalar_type(first_label)), size),
             pad(hidden, size),
             np.int32(family),
         )
+        return LabelledMesh(*fields)
 
     def draw(rng: np.random.Generator, count: int) -> Int[np.ndarray, "count 2"]:
         return rng.integers(len(items), size=(count, 2))
@@ -130,7 +131,7 @@ def _pair_loss(
         one(model, *side, to_anchors) for side in zip((x, y), jax.random.split(key), strict=True)
     ]
     terms = jax.tree.map(lambda a, b: (a + b) / 2, *both)
-    return sum(terms.values()), terms
+    return terms["place"] + terms["family"], terms
 
 
 def _first_model(recipe: MatchRecipe, templates: list[Template], key: PRNGKeyArray) -> MatchModel:
@@ -149,7 +150,7 @@ def build_task(data: Path, recipe: MatchRecipe) -> Task:
     """Supervised training on registered meshes. Each group of them is a family."""
     families = load_registered(data, training_files)
     templates = [_template(family) for family in families]
-    to_anchors = np.concatenate([t.to_anchors for t in templates], dtype=np.float16)
+    to_anchors: Any = np.concatenate([t.to_anchors for t in templates], dtype=np.float16)
     on_cpu, fresh = jax.default_backend() == "cpu", recipe.start == "random"
     examples = _examples(families, templates)
     phases = tuple(

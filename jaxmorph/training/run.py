@@ -63,7 +63,7 @@ def train_task(
     with progress.showing_on(None) if jax.process_index() else nullcontext(), _file_errors(folder):
         earlier = folder.earlier_record()
         files = file_digests(config.data)
-        config = settled(config, earlier and earlier.config)
+        config = settled(config, earlier.config if earlier else None)
         if earlier is not None:
             check_same_run(folder.path, earlier, config, files)
         elif config.batch is not None and config.batch % (devices := jax.device_count()):

@@ -21,7 +21,7 @@ SELECTIONS = {
 
 
 def scans(source, target, clouds=(False, False)):
-    """Both parts, the target in other units and turned, and the true place of each source vertex."""
+    """Both parts, the target turned and in other units, and each source vertex's true place."""
     ours, rows = part_of(REST.vertices, SELECTIONS[source])
     theirs, kept = part_of(40 * BOWED @ TURN + 7, SELECTIONS[target])
     shapes = [s.vertices if cloud else s for s, cloud in zip((ours, theirs), clouds, strict=True)]

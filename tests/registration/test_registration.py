@@ -148,3 +148,13 @@ def test_a_cloud_that_fits_only_when_mirrored_is_reported_so():
     lumpy = ball * (1 + np.exp(12 * (ball @ spots.T - 1)) @ heights)[..., None]
     result = register_shapes(lumpy[0], lumpy[1] * [-1, 1, 1] @ TURN)
     assert result.report.mirrored and error(result.vertices, lumpy[0] * [-1, 1, 1] @ TURN) < 0.05
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_two_outlines_of_a_few_dozen_points_meet_point_for_point(swap):
+    angles = np.linspace(0, 6.2, 40)
+    outline = np.c_[np.cos(angles), 0.6 * np.sin(angles)] * (1 + 0.3 * np.sin(3 * angles))[:, None]
+    warped = outline + 0.12 * np.sin(1.5 * outline[:, ::-1]) + [0.4, 0]
+    template, truth = (warped, outline) if swap else (outline, warped)
+    result = register_shapes(template, truth[::-1])
+    assert error(result.vertices[:, :2], truth) < 0.02 and not result.report.problems

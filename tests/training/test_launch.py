@@ -41,7 +41,8 @@ def test_a_command_that_is_run_again_starts_no_second_trainer(tmp_path):
     tools = {
         "gcloud": 'bash -c "${@: -1}" & until [ -e started ]; do sleep 0.05; done; '
         'bash -c "${@: -1}"; touch done; wait',
-        "jaxmorph": "echo training; [ -e started ] && exit; touch started; until [ -e done ]; do sleep 0.05; done",
+        "jaxmorph": "echo training; [ -e started ] && exit; touch started; "
+        "until [ -e done ]; do sleep 0.05; done",
     }
     for name, body in tools.items():
         (tmp_path / name).write_text(f"#!/usr/bin/env bash\n{body}\n")

@@ -17,7 +17,8 @@ _NOT_PLACES = re.compile(
 _CHANNELS = ("r|red", "g|green", "b|blue")
 # Columns that are no coordinate, where the header does not say which are.
 _OTHER = re.compile(
-    r"|id|i|idx|index|no|n|number|label|name|t|time|timestamp|frame|area|volume|intensity|unnamed: 0"
+    r"|id|i|idx|index|no|n|number|label|name|t|time|timestamp|frame|area|volume|intensity"
+    r"|unnamed: 0"
 )
 
 
@@ -62,7 +63,7 @@ def named_colours(names: list[str]) -> list[int] | None:
 
 
 def other_named_columns(names: list[str], numeric: list[int]) -> list[int]:
-    """Under a header without x and y: the numeric columns, less those known to be something else."""
+    """Under a header without x and y: the numeric columns, less those known to be other things."""
     known = {
         *(named_colours(names) or ()),
         *(k for axes in _triples(names).values() for k in axes.values()),
@@ -74,7 +75,8 @@ def other_named_columns(names: list[str], numeric: list[int]) -> list[int]:
     ):
         listed = ", ".join(filter(None, names[:8]))
         raise Malformed(
-            f"its header ({listed}) does not say which columns are the coordinates; name them x, y and z"
+            f"its header ({listed}) does not say which columns are the coordinates; "
+            "name them x, y and z"
         )
     return left
 

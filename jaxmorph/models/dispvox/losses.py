@@ -49,7 +49,8 @@ def registration_loss(
     clouds = in_one_frame(as_cloud(template, "template"), reference), reference
     if not isinstance(truth, Truth):
         given = as_cloud(truth, "truth")
-        truth = Truth(clouds[0], given.points + (given.centre - reference.centre), reference)
+        shift = jnp.subtract(given.centre, reference.centre)
+        truth = Truth(clouds[0], given.points + shift, reference)
     cube = cube_around(*clouds)
     start, end = into_cube(cube, *clouds)
     anchors = Cloud(cube.from_template(truth.anchors.points), truth.anchors.mask)

@@ -1,7 +1,7 @@
 """The point network on a whole `Surface`: several samplings, blended to every vertex."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -31,7 +31,7 @@ class Reading(NamedTuple):
     """What the network makes of a shape.
 
     `places` holds, for each family, a unit descriptor of each vertex's place on its template.
-    `certainty` is 1 for a vertex that is placed at one anchor, and 0 for one that could be anywhere.
+    `certainty` is 1 for a vertex placed at one anchor, and 0 for one that could be anywhere.
     """
 
     places: Float[Array, "families n basis"]
@@ -60,7 +60,7 @@ class PointEncoder(nn.Module):
         if self.is_initializing():
             nn.share_scope(self, network)
             network(x.vertices, x.normals, x.outward)
-        run = partial(network.clone().apply, {"params": self.variables["params"]})
+        run: Any = partial(network.clone().apply, {"params": self.variables["params"]})
         vertices, normals = jnp.asarray(x.vertices), jnp.asarray(x.normals)
         # Starting from the extremes makes the samples independent of the vertices' order.
         outermost = jnp.argmax(jnp.sum(vertices**2, axis=1) * x.mask)

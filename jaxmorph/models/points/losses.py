@@ -1,5 +1,7 @@
 """The point encoder's loss: name each point's place on its family's template."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -23,7 +25,7 @@ def placement_loss(
     c = model.config
     scan = scanned(mesh, to_anchors, key, points)
     network = PointNetwork(c.width, c.point_blocks, c.families, c.precision, unroll=True)
-    found = network.apply({"params": model.params["encoder"]}, *scan[:3])
+    found: Any = network.apply({"params": model.params["encoder"]}, *scan[:3])
     logits = found.places[mesh.family] @ found.basis[mesh.family].T
     wanted = jax.nn.softmax(-0.5 * (scan.distances / _BLUR) ** 2)
     places = jax.nn.logsumexp(logits, axis=1) - jnp.sum(wanted * logits, axis=1)

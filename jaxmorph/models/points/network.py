@@ -108,7 +108,7 @@ def _block(
     reach = jnp.exp((_LOG_LOCALITY + 3 * jnp.tanh(locality / 3)) / 2)
     aims, sent = _split(_mix(w["aim"], jnp.concatenate([v, normals], 1)), (_HEADS, _HEADS))
 
-    def by_head(first: Array, *rest: Array) -> Array:
+    def by_head(first: Array, *rest: Array | np.ndarray) -> Array:
         columns = [jnp.broadcast_to(part, (len(part), _HEADS, count)) for part in rest]
         return jnp.concatenate([first, jnp.concatenate(columns).swapaxes(0, 1)], axis=1)
 
