@@ -24,9 +24,9 @@ from jaxmorph.datasets.benchmarks import Pair
 from jaxmorph.evaluation.config import BENCHMARKS
 from jaxmorph.evaluation.matching import map_file, score_maps
 from jaxmorph.evaluation.pairs import benchmark_pairs
-from jaxmorph.evaluation.sharding import Arrays, job_pool, run_jobs
 from jaxmorph.io.write import save_indices
 from jaxmorph.progress import show_progress
+from jaxmorph.sharding import Arrays, job_pool, run_jobs
 
 # Wave kernel signatures, the orientation term against mirror flips, then ZoomOut to 100 x 100.
 FIT = {"K": (20, 20), "w_descr": 1.0, "w_lap": 1e-2, "w_dcomm": 1e-1, "w_orient": 1.0}

@@ -139,16 +139,17 @@ def metric(name: str, case: Case) -> Call:
 
 
 def export(kind: str, case: Case) -> Call:
-    from jaxmorph.io.animated_glb import save_animated_glb
-    from jaxmorph.viz.page import MatchPanel, save_page
+    from jaxmorph.io.animations import save_animated_glb
+    from jaxmorph.viz.page import save_page
+    from jaxmorph.viz.panels import AnimationPanel
     from jaxmorph.viz.render import save_gif, save_picture
 
     source, frames, path = case.source, _twisting(case.source), case.folder / f"morph.{kind}"
-    panel = MatchPanel(source, source, frames)
+    panel = AnimationPanel(source, frames, "Morph")
     return {
         "npz": partial(save_arrays, path, vertices=frames, faces=source.faces),
-        "folder": partial(save_mesh_folder, case.folder / "morph", frames, source.faces),
-        "glb": partial(save_animated_glb, path, frames, source.faces),
+        "folder": partial(save_mesh_folder, case.folder / "morph", source, frames),
+        "glb": partial(save_animated_glb, path, source, frames),
         "gif": partial(save_gif, path, frames, source.faces),
         "png": partial(save_picture, path, [source, case.target]),
         "html": partial(save_page, path, [panel]),

@@ -1,8 +1,13 @@
 from . import ops as ops
+from .atlas.result import Atlas as Atlas
+from .atlas.shapes import atlas_shapes as atlas_shapes
+from .commands.collections import atlas_files as atlas_files
+from .commands.collections import track_files as track_files
 from .commands.demo import demo as demo
 from .commands.pairs import correspond_files as correspond_files
 from .commands.pairs import interpolate_files as interpolate_files
 from .commands.pairs import register_files as register_files
+from .commands.pairs import transfer_files as transfer_files
 from .deform.warp import Warp as Warp
 from .deform.warp import load_warp as load_warp
 from .deform.warp import save_warp as save_warp
@@ -57,6 +62,10 @@ from .registration.options import RegisterOptions as RegisterOptions
 from .registration.result import Registration as Registration
 from .registration.shapes import register_shapes as register_shapes
 from .report.report import Report as Report
+from .tracking.shapes import Track as Track
+from .tracking.shapes import track_shapes as track_shapes
 from .training.config import TrainConfig as TrainConfig
 from .training.run import train as train
 from .training.step import train_step as train_step
+from .transfer.shapes import Transfer as Transfer
+from .transfer.shapes import transfer_shapes as transfer_shapes

@@ -18,7 +18,7 @@ from jaxmorph.commands.process import (
 )
 from jaxmorph.errors import InputError
 from jaxmorph.evaluation.config import BENCHMARKS, Split
-from jaxmorph.matching.options import DEFAULT_FRAMES, MatchOptions
+from jaxmorph.matching.options import End, MatchOptions
 from jaxmorph.registration.options import RegisterOptions
 from jaxmorph.training.config import Method, as_config
 
@@ -28,14 +28,21 @@ _WEIGHTS = "a run folder or a weights file, to use alone; by default the bundled
 
 def _add_pair(parser: ArgumentParser, names: tuple[str, str], outputs: str, options: type) -> None:
     for name in names:
-        parser.add_argument(name, help="a shape file")
+        several = name == "targets"
+        text = "shape files, to pass through in turn" if several else "a shape file"
+        parser.add_argument(name, help=text, nargs="+" if several else None)
     parser.add_argument("-o", "--output", required=True, help=outputs)
     parser.add_argument("--weights", help=_WEIGHTS)
     parser.add_argument(
-        "--landmarks", help="a table of known partners: two vertices, or x y z twice"
+        "--landmarks",
+        nargs="+",
+        help="a table of known partners (two vertices, or x y z twice), or a file for each shape",
     )
     if options is MatchOptions:
-        parser.add_argument("--initial", help="your own first map, as correspond writes one")
+        parser.add_argument(
+            "--initial",
+            help="your own first map, as correspond writes one",
+        )
     parser.add_class_arguments(options)
 
 
@@ -61,14 +68,41 @@ def _parser() -> ArgumentParser:
     outputs = ".txt (a TARGET vertex a line, from 0), .npz, .png, .html, or SOURCE on TARGET"
     _add_pair(correspond, ("source", "target"), outputs, MatchOptions)
 
-    interpolate = command("interpolate", "Morph SOURCE into the pose of TARGET.")
+    interpolate = command("interpolate", "Morph SOURCE into the pose of each target.")
     outputs = ".npz, .glb, .html, .gif, .png, or a folder of meshes"
-    _add_pair(interpolate, ("source", "target"), outputs, MatchOptions)
-    interpolate.add_argument("--frames", type=int, default=DEFAULT_FRAMES, help="both ends count")
+    _add_pair(interpolate, ("source", "targets"), outputs, MatchOptions)
+    interpolate.add_argument("--frames", type=int, help="both ends count; 16 to a target, and 1")
+    interpolate.add_argument(
+        "--end",
+        choices=get_args(End),
+        default="pose",
+        help="keep SOURCE's own build, or end on the target's surface and in its colours",
+    )
+
+    transfer = command("transfer", "Give RECEIVER the texture, labels and rig of DONOR.")
+    _add_pair(
+        transfer, ("donor", "receiver"), "a shape file or .html; .glb holds all", MatchOptions
+    )
 
     register = command("register", "Move the points of TEMPLATE onto REFERENCE.")
     _add_pair(register, ("template", "reference"), "a shape file, .npz or .html", RegisterOptions)
     register.add_argument("--warp", help="also save the warp, as .npz")
+
+    track = command("track", "Move TEMPLATE through the frames of a take.")
+    track.add_argument("template", help="a shape file")
+    track.add_argument("frames", help="a folder of shapes, or an .npz sequence")
+    track.add_argument("-o", "--output", required=True, help=".glb, .html, .npz or a folder")
+    track.add_argument("--fps", type=float, default=24.0, help="frames a second, to play at")
+    track.add_argument("--weights", help=_WEIGHTS)
+
+    atlas = command(
+        "atlas", "Put one template on every shape of FOLDER, and model their variation."
+    )
+    atlas.add_argument("folder", help="a folder of shapes, or an .npz sequence")
+    atlas.add_argument("-o", "--output", required=True, help="a folder")
+    atlas.add_argument("--template", help="a shape file; by default a central one of the shapes")
+    atlas.add_argument("--landmarks", help="points on the template, to carry to every shape")
+    atlas.add_argument("--weights", help=_WEIGHTS)
 
     train = command("train", "Train on a folder of shapes, or continue a run.")
     train.add_argument("source", help="a folder of shapes, a YAML config or an .npz sequence")
@@ -118,10 +152,11 @@ def _run(command: str, arguments: Namespace) -> int:
         source, output = given.pop("source"), given.pop("output")
         jm.train(as_config(source, **{k: v for k, v in given.items() if v is not None}), output)
         return 0
-    if command == "evaluate":
+    if command in ("evaluate", "atlas"):
         from jaxmorph.training.devices import join_cluster, on_first_process
 
         join_cluster()
+    if command == "evaluate":
         evaluation = jm.evaluate(**_with_options(given, MatchOptions))
         on_first_process(lambda: _say(evaluation))
         return 0
@@ -129,8 +164,11 @@ def _run(command: str, arguments: Namespace) -> int:
         page, morph, registration = jm.demo(**given)
         _say(f"Morph\n{morph.report}\n\nOnto a partial scan\n{registration.report}\n\nOpen {page}")
         return POOR_RESULT if morph.report.problems or registration.report.problems else 0
-    options = RegisterOptions if command == "register" else MatchOptions
-    report = getattr(jm, f"{command}_files")(**_with_options(given, options)).report
+    if command == "interpolate":
+        given["target"] = given.pop("targets")
+    if command not in ("track", "atlas"):
+        given = _with_options(given, RegisterOptions if command == "register" else MatchOptions)
+    report = getattr(jm, f"{command}_files")(**given).report
     _say(f"{report}\nWrote {given['output']}")
     if report.problems:
         _say(f"jaxmorph: poor result: {'; '.join(report.problems)}", sys.stderr)

@@ -1,5 +1,9 @@
+import json
 import os
+import shutil
+import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -19,3 +23,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def check_gltf():
+    probe = ["node", "-e", "require.resolve('gltf-validator'); require.resolve('three')"]
+    if not shutil.which("node") or subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("needs node, with the npm packages gltf-validator and three on NODE_PATH")
+    script = Path(__file__).with_name("check_glb.cjs")
+    return lambda *args: json.loads(subprocess.check_output(["node", script, *map(str, args)]))

@@ -3,7 +3,7 @@
 #   jaxmorph train train/point_weights.yaml -o runs/points
 #   python train/bundle.py runs/points points
 data: registered
-steps: 16000
+steps: 14000
 batch: 4
 neuromorph:
   start: random

@@ -37,6 +37,8 @@ from jaxmorph.ops.segments import rows, spokes
 # Rounds that pull to the first map, then rounds that pull to the nearest points. Every so many of
 # the latter search the whole shape.
 _SETTLING, _MATCHING, _SEARCH_EVERY = 3, 20, 7
+# With a prior: the latter rounds, and the trust in the prior where the map has none.
+_FOLLOWING, _PRIOR_PULL = 7, 0.02
 # Stiffness falls between these, against a pull of 1 on a vertex of a mesh of this many.
 _FIRST_STIFFNESS, _LAST_STIFFNESS, PULL_VERTICES = 2.0, 0.25, 5000
 # Conjugate-gradient steps in a round, and in the solves that must cross the whole shape.
@@ -73,6 +75,13 @@ class Bent(NamedTuple):
     maps: Maps
     held: Shares
     covered: Shares
+
+
+class Prior(NamedTuple):
+    """Where the vertices of x are expected on y, and at what scale."""
+
+    points: Points
+    scale: Float[Array, ""]
 
 
 def _pooled(
@@ -146,11 +155,21 @@ def _strained(x: Surface, springs: Springs, points: Points, scale: Array) -> tup
     return Springs.on(x.edges, yielding), jnp.mean(jnp.abs(strain), where=x.edges.mask)
 
 
-def bend(x: Surface, y: Surface, first: Maps, pinned: Bool[Array, " n"] | bool = False) -> Bent:
-    """Fit x to y. A `pinned` vertex is held at its place in the first map."""
+def bend(
+    x: Surface,
+    y: Surface,
+    first: Maps,
+    pinned: Bool[Array, " n"] | bool = False,
+    prior: Prior | None = None,
+) -> Bent:
+    """Fit x to y. A `pinned` vertex is held at its place in the first map.
+
+    With a `prior`, as from the last frame of a take, fewer rounds do, and the scale is known.
+    """
     first = Maps(*(indices.astype(jnp.int32) for indices in first))
     pinned = jnp.broadcast_to(pinned, x.mask.shape)
     trust, their_trust, scale = _overlap(x, y, first, pinned)
+    scale, rounds = (scale, _MATCHING) if prior is None else (prior.scale, _FOLLOWING)
     unit, areas, their_areas = jnp.maximum(1, scale), x.mass + 1e-12, y.mass / scale**2
     mapped = rows(y.vertices, first.forward)
     goals, support = _pooled(
@@ -160,6 +179,9 @@ def bend(x: Surface, y: Surface, first: Maps, pinned: Bool[Array, " n"] | bool =
         jnp.where(pinned[:, None], mapped, goals),
         jnp.minimum(support / areas, 1) * x.mask,
     )
+    if prior is not None:
+        goals += (prior.points - goals) * (_PRIOR_PULL / (_PRIOR_PULL + support))[:, None]
+        support = jnp.maximum(support, _PRIOR_PULL * x.mask)
     springs = _untorn(x, goals, support, scale)
     turns = _spread_turns(x, springs, goals, support, _MAP_SMOOTHING)
     squares = jnp.trace(
@@ -227,11 +249,11 @@ def bend(x: Surface, y: Surface, first: Maps, pinned: Bool[Array, " n"] | bool =
         )
         grown = jnp.vdot(last.held, jnp.sum(rotations * products, axis=(1, 2))) + 1e-12
         scale = jnp.where(opening, last.scale, grown / (jnp.vdot(last.held, squares) + 1e-12))
-        scale = jnp.clip(scale, 1 / _MOST_SCALE, _MOST_SCALE)
+        scale = jnp.clip(scale, 1 / _MOST_SCALE, _MOST_SCALE) if prior is None else prior.scale
         yielding, strain = _strained(x, springs, points, scale)
         links = jax.tree.map(partial(jnp.where, matching), yielding[1:], springs[1:])
         stiffness = _FIRST_STIFFNESS * (_LAST_STIFFNESS / _FIRST_STIFFNESS) ** (
-            jnp.maximum(since, 0) / (_MATCHING - 1)
+            jnp.maximum(since, 0) / (rounds - 1)
         )
 
         source = Placed(
@@ -262,7 +284,7 @@ def bend(x: Surface, y: Surface, first: Maps, pinned: Bool[Array, " n"] | bool =
         )
 
     start = vary_alike((Bent(goals, turns, scale, first, support, their_trust), goals, support))
-    return jax.lax.fori_loop(0, _SETTLING + _MATCHING, advance, start)[0]
+    return jax.lax.fori_loop(0, _SETTLING + rounds, advance, start)[0]
 
 
 def landings(x: Surface, y: Surface, bent: Bent) -> tuple[Points, Points]:

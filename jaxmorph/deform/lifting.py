@@ -27,12 +27,14 @@ class Follower:
             self._blend = _anchor_loose_parts(work, work.parts, points)
         self._offsets = points - self._blend @ work.vertices / 2
 
+    def turns(self, rotations: Float[np.ndarray, "n 3 3"]) -> Float[np.ndarray, "points 3 3"]:
+        return (self._blend @ rotations.reshape(-1, 9)).reshape(-1, 3, 3)
+
     def follow(self, deformed: Vertices, rotations: Float[np.ndarray, "n 3 3"]) -> Vertices:
-        turns = (self._blend @ rotations.reshape(-1, 9)).reshape(-1, 3, 3)
         # Half of each corner's own rigid motion curves the flat faces as the surface bends
         # (Phong deformation, James 2020).
         bases = deformed - np.einsum("nij,nj->ni", rotations, self._rest) / 2
-        return self._blend @ bases + np.einsum("nij,nj->ni", turns, self._offsets)
+        return self._blend @ bases + np.einsum("nij,nj->ni", self.turns(rotations), self._offsets)
 
 
 def _anchor_loose_parts(work: WorkingCopy, parts: np.ndarray, points: Vertices) -> sparse.csr_array:

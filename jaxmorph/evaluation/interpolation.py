@@ -14,10 +14,10 @@ from jaxmorph.evaluation.metrics import (
 )
 from jaxmorph.evaluation.pairs import FRAMES_APART, TrackedPair
 from jaxmorph.evaluation.result import Curves, Evaluation, format_table
-from jaxmorph.evaluation.sharding import Arrays
 from jaxmorph.geometry.mesh import Vertices, unit_area_frame
 from jaxmorph.geometry.rigid import best_turns
 from jaxmorph.io.shape import Shape
+from jaxmorph.sharding import Arrays
 
 FRAMES = 2 * FRAMES_APART + 1
 LARGE_MOTION = 0.15

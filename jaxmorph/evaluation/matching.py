@@ -15,7 +15,6 @@ from jaxmorph.datasets.benchmarks import Labelled, Pair
 from jaxmorph.errors import InputError
 from jaxmorph.evaluation.metrics import cumulative_curve, geodesic_error
 from jaxmorph.evaluation.result import Curves, Evaluation, format_table
-from jaxmorph.evaluation.sharding import Arrays, run_jobs
 from jaxmorph.geometry.clouds import cloud_copy
 from jaxmorph.geometry.mesh import lengths
 from jaxmorph.io.atomic import PathLike
@@ -25,6 +24,7 @@ from jaxmorph.matching.options import MatchOptions
 from jaxmorph.matching.shapes import solve
 from jaxmorph.models.store import Model
 from jaxmorph.preparation.prepared import PreparedShape
+from jaxmorph.sharding import Arrays, run_jobs
 
 THRESHOLDS = np.linspace(0, 25, 101)
 # Scoring every vertex of a dense mesh would cost the square of their number.

@@ -17,12 +17,12 @@ from jaxmorph.evaluation.interpolation import morph_pair, summarise_morphs
 from jaxmorph.evaluation.matching import given_map, match_pair, score_maps
 from jaxmorph.evaluation.pairs import benchmark_pairs
 from jaxmorph.evaluation.result import Evaluation
-from jaxmorph.evaluation.sharding import job_pool, run_jobs
 from jaxmorph.io.atomic import PathLike, check_output
 from jaxmorph.matching.options import MatchOptions
 from jaxmorph.models.store import Model, as_model
 from jaxmorph.progress import stage
 from jaxmorph.settings import as_plain
+from jaxmorph.sharding import job_pool, run_jobs
 
 _DEFAULT_OPTIONS = MatchOptions()
 

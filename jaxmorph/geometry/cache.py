@@ -24,7 +24,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("JAXMORPH_CACHE") or user_cache_path("jaxmorph"))
 
 
-def _digest(name: str, arrays: Mapping[Any, np.ndarray]) -> str:
+def digest_of(name: str, arrays: Mapping[Any, np.ndarray]) -> str:
     digest = hashlib.sha256(name.encode())
     for label, array in sorted(arrays.items()):
         digest.update(f"{label}{array.dtype}{array.shape}".encode())
@@ -32,13 +32,19 @@ def _digest(name: str, arrays: Mapping[Any, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def cached(name: str, arrays: Sequence[np.ndarray], compute: Callable[[], Arrays]) -> Arrays:
+def cached(
+    name: str,
+    arrays: Sequence[np.ndarray],
+    compute: Callable[[], Arrays],
+    folder: Path | None = None,
+) -> Arrays:
     """`compute()`, or its stored result for the same name and arrays.
 
     Put every setting in the name, with a number to raise when the computation changes.
+    Entries in a `folder` of the caller's own are never evicted.
     """
-    key = _digest(name, dict(enumerate(arrays)))
-    path = cache_folder() / "arrays" / f"{name}-{key[:32]}.npz"
+    key = digest_of(name, dict(enumerate(arrays)))
+    path = (folder or cache_folder() / "arrays") / f"{name}-{key[:32]}.npz"
     # Damage comes out of zipfile and NumPy as many kinds of error.
     with (
         contextlib.suppress(Exception),
@@ -47,7 +53,7 @@ def cached(name: str, arrays: Sequence[np.ndarray], compute: Callable[[], Arrays
         np.load(file) as stored,
     ):
         found = dict(stored)
-        if found.pop(_SEAL) == _digest(key, found):
+        if found.pop(_SEAL) == digest_of(key, found):
             return found
     result = compute()
     # A full or read-only disk costs time, not the result.
@@ -58,10 +64,11 @@ def cached(name: str, arrays: Sequence[np.ndarray], compute: Callable[[], Arrays
                 Path(scratch, path.name),
                 allow_pickle=False,
                 **result,
-                **{_SEAL: _digest(key, result)},
+                **{_SEAL: digest_of(key, result)},
             )  # type: ignore[arg-type]
             Path(scratch, path.name).replace(path)
-        _evict_oldest(path.parent)
+        if folder is None:
+            _evict_oldest(path.parent)
     return result
 
 

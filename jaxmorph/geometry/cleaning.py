@@ -13,8 +13,8 @@ from jaxmorph.geometry.cells import Points, first_in_cells
 from jaxmorph.geometry.repair import connected_parts
 
 _NEIGHBOURS = 12
-# So many points are thinned evenly to so many, which are then examined one by one.
-_MOST_THINNED, _MOST_EXAMINED = 200_000, 8192
+# For each point wanted, so many are thinned evenly to so many, which are examined one by one.
+_THINNED, _EXAMINED = 48, 2
 # Points further from the middle than this many times the radius that holds most are strays.
 _STRAY_RADII, _BULK = 5, 0.8
 # Of a neighbourhood's variance, the share across its plane beyond which it fills a volume.
@@ -118,14 +118,14 @@ def _without_noise(points: Points, patches: Patches) -> Bool[np.ndarray, " n"]:
 
 def clean_sample(points: Points, count: int) -> Int[np.ndarray, " kept"]:
     """At most `count` of the points, in an order that depends only on their values."""
-    kept = scrambled(points)[:_MOST_THINNED]
+    kept = scrambled(points)[: _THINNED * count]
     # A crowded part would pass for the bulk, so the bulk is measured on an even sample.
-    sample = points[kept[:_MOST_EXAMINED]]
+    sample = points[kept[: _EXAMINED * count]]
     sample = sample[_radii(sample, sample) < _STRAY_RADII**3]
     sample = sample[_evened(sample)[0]]
     kept = kept[_radii(points[kept], sample) <= _STRAY_RADII]
     kept = kept[first_in_cells(points[kept], 1e-4 * np.ptp(points[kept], axis=0).max() or 1)]
-    kept = kept[spread_out(points[kept], _MOST_EXAMINED)]
+    kept = kept[spread_out(points[kept], _EXAMINED * count)]
     even, patches = _evened(points[kept])
     kept = kept[even][_without_noise(points[kept[even]], patches)]
     return kept[spread_out(points[kept], count)]

@@ -81,10 +81,12 @@ def ties_in_space(points: Points, frame: Frame, nodes: Points) -> Ties:
     return Ties(near[:, :-1], weights / weights.sum(axis=1, keepdims=True))
 
 
-def cloud_copy(points: Points, usable: Bool[np.ndarray, " n"] | slice = slice(None)) -> WorkingCopy:
+def cloud_copy(
+    points: Points, usable: Bool[np.ndarray, " n"] | slice = slice(None), count: int = MOST_POINTS
+) -> WorkingCopy:
     """A cloud's `usable` points, cleaned and thinned. There must be two that differ."""
     chosen = points[usable]
-    return of_points(chosen[clean_sample(chosen, MOST_POINTS)], points)
+    return of_points(chosen[clean_sample(chosen, count)], points)
 
 
 def of_points(nodes: Points, points: Points) -> WorkingCopy:

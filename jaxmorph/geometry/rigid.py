@@ -9,16 +9,18 @@ Turn = Float[np.ndarray, "3 3"]
 Stack = Float[np.ndarray, "*stack n 3"]
 
 
+def nearest_turns(matrices: Float[np.ndarray, "*stack 3 3"]) -> Float[np.ndarray, "*stack 3 3"]:
+    left, _, right = np.linalg.svd(matrices)
+    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
+    return left @ right
+
+
 def best_turns(
     points: Stack, goals: Stack, weights: Float[np.ndarray, " n"] | None = None
 ) -> Float[np.ndarray, "*stack 3 3"]:
     """The rotations that best carry `points` to `goals`, each about its own centre."""
     centred = points - np.average(points, axis=-2, weights=weights, keepdims=True)
-    left, _, right = np.linalg.svd(
-        goals.mT @ (centred if weights is None else weights[:, None] * centred)
-    )
-    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
-    return left @ right
+    return nearest_turns(goals.mT @ (centred if weights is None else weights[:, None] * centred))
 
 
 def turn_between(points: Points, goals: Points, weights: Float[np.ndarray, " n"]) -> Turn:

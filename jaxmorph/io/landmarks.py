@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,13 @@ from scipy.spatial import KDTree
 
 from jaxmorph.errors import InputError
 from jaxmorph.io.atomic import PathLike
-from jaxmorph.io.formats import text
-from jaxmorph.io.shape import Shape, present
+from jaxmorph.io.formats import slicer, text
+from jaxmorph.io.read import load_shape
+from jaxmorph.io.shape import Shape, filled, present
+from jaxmorph.io.validate import Malformed
 
 Landmarks = Int[np.ndarray, "k 2"]
+LandmarksLike = PathLike | tuple[PathLike, PathLike] | ArrayLike
 _SIDES = (r"source|src|template|moving|from", r"target|tgt|reference|\bref|fixed|dst|\bto(\b|_)")
 _LABEL = (
     r"|(point[ _]?|landmark[ _]?)?(id|name|label|index|number|no\.?|#)|landmark|point|unnamed: 0"
@@ -116,7 +120,9 @@ def _vertices(
     return indices
 
 
-def _nearest(points: Float[np.ndarray, "k axes"], shape: Shape, name: str) -> Int[np.ndarray, " k"]:
+def nearest_vertices(
+    points: Float[np.ndarray, "k axes"], shape: Shape, name: str
+) -> Int[np.ndarray, " k"]:
     rows = np.unique(shape.faces) if shape.is_mesh else np.flatnonzero(present(shape.vertices))
     vertices = shape.vertices[rows]
     if points.shape[1] == 2 and np.ptp(vertices[:, 2]):
@@ -140,14 +146,52 @@ def vertex_pairs(path: Path, source: Shape, target: Shape) -> Landmarks:
     ]
 
 
-def as_landmarks(given: PathLike | ArrayLike | None, source: Shape, target: Shape) -> Landmarks:
+def points_on(path: PathLike, shape: Shape) -> tuple[list[str], Float[np.ndarray, "k 3"]]:
+    """The labels and places of one shape's landmarks. Those that were not placed are NaN."""
+    if Path(path).suffix.lower() not in slicer.SUFFIXES:
+        points = load_shape(path).vertices
+        return [""] * len(points), points
+    try:
+        labels, points = slicer.labelled_points(Path(path))
+    except (Malformed, OSError) as error:
+        raise InputError(f"{path}: {error}") from None
+    if not present(points).any():
+        raise InputError(f"{path}: holds no landmark that was placed")
+    # Slicer saves models in LPS. Older versions and other programs use RAS, and few files say.
+    tree = KDTree(filled(shape.vertices), balanced_tree=False)
+    as_lps, as_ras = (tree.query(filled(points) * s)[0].mean() for s in (1, slicer.RAS_TO_LPS))
+    return labels, points * slicer.RAS_TO_LPS if as_ras < as_lps / 2 else points
+
+
+def _paired(paths: Sequence[PathLike], source: Shape, target: Shape) -> Landmarks:
+    """By label where both files have the same ones, and otherwise by order."""
+    if len(paths) != 2:
+        raise InputError("landmarks: give one table of pairs, or one file for each shape")
+    (names, ours), (their_names, theirs) = map(points_on, paths, (source, target))
+    if len(ours) != len(theirs):
+        raise InputError(f"{paths[0]}: has {len(ours)} landmarks, but {paths[1]} has {len(theirs)}")
+    if len(set(names)) == len(names) and set(names) == set(their_names):
+        theirs = theirs[[their_names.index(name) for name in names]]
+    if not (placed := present(ours) & present(theirs)).any():
+        raise InputError(f"{paths[0]}: shares no placed landmark with {paths[1]}")
+    sides = zip((ours[placed], theirs[placed]), (source, target), map(str, paths), strict=True)
+    return np.stack([nearest_vertices(*side) for side in sides], axis=1)
+
+
+def as_landmarks(given: LandmarksLike | None, source: Shape, target: Shape) -> Landmarks:
     """Checked (source vertex, target vertex) rows, counted from 0, from an array or a text file.
 
-    Coordinates stand for the nearest vertex.
+    Two files hold the points of one shape each. Coordinates stand for the nearest vertex.
     """
     if given is None:
         return np.empty((0, 2), np.int64)
+    if isinstance(given, list | tuple) and given and isinstance(given[0], str | os.PathLike):
+        return (
+            _paired(given, source, target) if given[1:] else as_landmarks(given[0], source, target)
+        )
     if isinstance(given, str | os.PathLike):
+        if Path(given).suffix.lower() in slicer.SUFFIXES:
+            raise InputError(f"{given}: holds the landmarks of one shape; give a file for each")
         name, rows = os.fspath(given), _read(Path(given))
     else:
         try:
@@ -160,4 +204,4 @@ def as_landmarks(given: PathLike | ArrayLike | None, source: Shape, target: Shap
     sides = zip(np.split(rows, 2, axis=1), (source, target), strict=True)
     if rows.shape[1] == 2:
         return np.stack([_vertices(side[:, 0], shape, name) for side, shape in sides], axis=1)
-    return np.stack([_nearest(side, shape, name) for side, shape in sides], axis=1)
+    return np.stack([nearest_vertices(side, shape, name) for side, shape in sides], axis=1)

@@ -13,9 +13,11 @@ from numpy.typing import ArrayLike
 from jaxmorph.errors import InputError
 from jaxmorph.io.atomic import PathLike
 from jaxmorph.io.defects import describe_defects
-from jaxmorph.io.formats import arrays, glb, obj, off, ply, stl, table
+from jaxmorph.io.formats import arrays, brains, las, obj, off, pcd, ply, slicer, stl, table, vtk
+from jaxmorph.io.formats.gltf import read as gltf
 from jaxmorph.io.formats.stored import Stored
 from jaxmorph.io.shape import Shape, present
+from jaxmorph.io.trimeshes import from_trimesh
 from jaxmorph.io.validate import Malformed, validated
 
 
@@ -35,11 +37,25 @@ _READERS: dict[str, Callable[[Path], Stored]] = {
     ".off": off.read,
     ".ply": ply.read,
     ".stl": stl.read,
-    ".glb": glb.read,
+    ".glb": gltf.read,
+    ".gltf": gltf.read,
     **dict.fromkeys([".xyz", ".pts", ".txt", ".csv"], table.read),
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
     ".mat": arrays.read_mat,
+    ".pcd": pcd.read,
+    **dict.fromkeys([".las", ".laz"], las.read),
+    **dict.fromkeys([".vtk", ".vtp"], vtk.read),
+    ".gii": brains.read_gifti,
+    **dict.fromkeys(brains.FREESURFER_SUFFIXES, brains.read_freesurfer),
+}
+_CONVERSIONS = {
+    "fbx usd usda usdc usdz dae blend abc 3ds x3d wrl": "export it from Blender as .glb",
+    "e57 ptx": "convert it to .ply with CloudCompare",
+    "3mf amf step stp iges igs": "export it as .stl from the program that made it",
+    "nii nrrd mha mgz dcm": "it is a volume image; segment it and export a model, as 3D Slicer can",
+    "vtu vtm": "extract its surface in ParaView and save that as .vtp",
+    "gz zip xz 7z tar": "unpack it first",
 }
 # Data sets also keep notes, splits, labels and caches in these formats.
 _GENERAL_PURPOSE = (".txt", ".csv", ".npy", ".npz", ".mat")
@@ -66,12 +82,12 @@ def load_shape(path: PathLike) -> Shape:
         # Arithmetic on a damaged file's numbers may overflow before the validator names them.
         with np.errstate(all="ignore"):
             stored = _reader_for(file)(file)
-            shape = validated(stored.vertices, stored.faces, str(path), stored.colours, gaps=True)
+            shape = validated(*stored[:2], str(path), stored.colours, True, stored.extras)
     except Malformed as fault:
         raise InputError(f"{path}: {fault}") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
-    if defects := describe_defects(shape, seams_expected=file.suffix.lower() == ".glb"):
+    if defects := describe_defects(shape, seams_expected=file.suffix.lower() in (".glb", ".gltf")):
         warnings.warn(f"{path}: {', '.join(defects)}", ShapeWarning, stacklevel=2)
     return shape
 
@@ -88,16 +104,13 @@ def as_shape(shape: ShapeLike, name: str = "shape", *, gaps: bool = False) -> Sh
             return shape
     if isinstance(shape, Shape):
         name = name if shape.name == Shape.name else shape.name
-        return validated(shape.vertices, shape.faces, name, shape.colours, gaps)
+        return validated(shape.vertices, shape.faces, name, shape.colours, gaps, shape.extras)
     if isinstance(shape, tuple) and len(shape) == 2:
         return validated(shape[0], shape[1], name, gaps=gaps)
     if hasattr(shape, "to_geometry"):  # A trimesh.Scene, as trimesh.load gives for a GLB.
         shape = shape.to_geometry()
     if isinstance(shape, HasVertices):
-        visual: Any = getattr(shape, "visual", None)
-        coloured = getattr(visual, "kind", None) == "vertex" and len(visual.vertex_colors)
-        colours = visual.vertex_colors if coloured else None
-        return validated(shape.vertices, getattr(shape, "faces", None), name, colours, gaps)
+        return from_trimesh(shape, name, gaps)
     return validated(shape, None, name, gaps=gaps)  # type: ignore[arg-type]
 
 
@@ -128,8 +141,6 @@ def _reader_for(file: Path) -> Callable[[Path], Stored]:
         raise Malformed("no such file")
     if not file.is_file():
         raise Malformed(f"is a {'folder' if file.is_dir() else 'device or pipe'}, not a file")
-    if file.suffix.lower() not in _READERS:
-        raise Malformed(f"unknown format; the name must end in one of: {', '.join(_READERS)}")
     size = file.stat().st_size
     if size > MAX_FILE_BYTES:
         raise Malformed(f"has {size:,} bytes, more than the limit of {MAX_FILE_BYTES:,}")
@@ -138,7 +149,18 @@ def _reader_for(file: Path) -> Callable[[Path], Stored]:
     for pattern, cause in _IMPOSTORS.items():
         if re.match(pattern, start, re.IGNORECASE):
             raise Malformed(cause)
-    return _READERS[file.suffix.lower()]
+    suffix = file.suffix.lower()
+    if suffix in slicer.SUFFIXES:
+        return slicer.read
+    if suffix in _READERS:
+        return _READERS[suffix]
+    # FreeSurfer's surfaces have names of any kind, such as lh.sphere.reg.
+    if start.startswith(brains.FREESURFER_MAGIC):
+        return brains.read_freesurfer
+    for suffixes, advice in _CONVERSIONS.items():
+        if suffix[1:] in suffixes.split():
+            raise Malformed(f"{suffix} cannot be read; {advice}")
+    raise Malformed(f"unknown format; the name must end in one of: {', '.join(_READERS)}")
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:

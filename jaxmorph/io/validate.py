@@ -1,16 +1,20 @@
 """The one validator that every shape passes, whichever reader or caller it came from."""
 
+from dataclasses import replace
+
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from numpy.typing import ArrayLike
 
 from jaxmorph.errors import InputError
+from jaxmorph.io.extras import Extras, Polygons
 from jaxmorph.io.shape import Shape
 
 MAX_VERTICES = 10_000_000
 MAX_FACES = 3 * MAX_VERTICES
 # Beyond this, squared areas overflow float64.
 _LARGEST_COORDINATE = 1e50
+_QUAD = [0, 1, 2, 0, 2, 3]
 
 
 class Malformed(ValueError):
@@ -32,20 +36,34 @@ def validated(
     name: str,
     colours: ArrayLike | None = None,
     gaps: bool = False,
+    extras: Extras | None = None,
 ) -> Shape:
     """A shape with finite float64 vertices and int64 triangles that use only those vertices.
 
     `gaps` lets a cloud have rows without any finite coordinate, as a depth camera gives.
+    `extras` that were made for other faces or another vertex count are dropped.
     """
     try:
         points = _checked_vertices(
             vertices, gaps and (faces is None or not _numbers(faces, "faces").size)
         )
-        triangles = _checked_faces(faces, len(points))
-        rgb = None if colours is None else _checked_colours(colours, len(points))
+        polygons = _checked_faces(faces, len(points))
+        rgba = None if colours is None else _checked_colours(colours, len(points))
     except Malformed as fault:
         raise InputError(f"{name}: {fault}") from None
-    return Shape(points, triangles, name, rgb)
+    triangles = polygons[:, _QUAD].reshape(-1, 3) if polygons.shape[1] == 4 else polygons
+    if extras is not None and not (
+        len(extras.rest) == len(points) and np.array_equal(extras.polygons.faces, triangles)
+    ):
+        extras = None
+    if extras is None and polygons.shape[1] == 4:
+        places = np.arange(polygons.size).reshape(-1, 4)[:, _QUAD].reshape(-1, 3)
+        extras = Extras(points, Polygons(polygons.ravel(), np.full(len(polygons), 4), places))
+    if rgba is None:
+        return Shape(points, triangles, name, None, extras)
+    if rgba.shape[1] == 4 and (rgba[:, 3] < 255).any():
+        extras = replace(extras or Extras(points, Polygons.of(triangles)), alpha=rgba[:, 3])
+    return Shape(points, triangles, name, np.ascontiguousarray(rgba[:, :3]), extras)
 
 
 def validated_frames(
@@ -64,16 +82,17 @@ def validated_frames(
     return positions, validated(positions[0], faces, name, colours, gaps)
 
 
-def _checked_colours(colours: ArrayLike, count: int) -> UInt8[np.ndarray, "n 3"]:
-    """RGB bytes from RGB or RGBA rows: fractions up to 1, or integers of 8 or 16 bits."""
+def _checked_colours(colours: ArrayLike, count: int) -> UInt8[np.ndarray, "n channels"]:
+    """Bytes from RGB or RGBA rows: fractions up to 1, or integers of 8 or 16 bits."""
     values = _numbers(colours, "colours")
     if values.shape not in ((count, 3), (count, 4)):
         raise Malformed(f"colours must have shape ({count}, 3), not {values.shape}")
-    values = values[:, :3]
     if values.dtype != np.uint8:
         values = np.nan_to_num(values)
-        fractions = values.dtype.kind == "f" and values.max() < 2
-        white = 1 if fractions else 255 if values.max() <= 256 else 65_535
+        # Alpha may be on another scale than the colours.
+        tops = np.array([values[:, :3].max()] * 3 + [values[:, -1].max()])[: values.shape[1]]
+        fractions = (values.dtype.kind == "f") & (tops < 2)
+        white = np.where(fractions, 1, np.where(tops <= 256, 255, 65_535))
         values = np.rint(np.clip(values * (255 / white), 0, 255))
     return np.ascontiguousarray(values, np.uint8)
 
@@ -117,7 +136,7 @@ def _checked_vertices(vertices: ArrayLike, gaps: bool) -> Float[np.ndarray, "n 3
     return points
 
 
-def _checked_faces(faces: ArrayLike | None, vertex_count: int) -> Int[np.ndarray, "f 3"]:
+def _checked_faces(faces: ArrayLike | None, vertex_count: int) -> Int[np.ndarray, "f corners"]:
     corners = _numbers([] if faces is None else faces, "faces")
     if corners.size == 0:
         return np.empty((0, 3), np.int64)
@@ -136,6 +155,4 @@ def _checked_faces(faces: ArrayLike | None, vertex_count: int) -> Int[np.ndarray
             f"from 0), which is out of range for {vertex_count:,} vertices"
             + ("; the faces seem to count from 1" if from_one else "")
         )
-    if corners.shape[1] == 4:
-        corners = corners[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
     return np.ascontiguousarray(corners, np.int64)

@@ -1,9 +1,13 @@
 """Writing shapes, morphs and arrays. Every output appears whole or not at all."""
 
+import hashlib
 import os
-from collections.abc import Callable, Iterator
+import re
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,23 +16,15 @@ from numpy.typing import ArrayLike
 
 from jaxmorph.errors import InputError
 from jaxmorph.io.atomic import PathLike, atomic_path, check_output, scratch_folder
-from jaxmorph.io.formats import arrays, glb_writer, obj, off, ply, stl, table, text
-from jaxmorph.io.read import ShapeLike, as_shape
-from jaxmorph.io.shape import Shape, present
+from jaxmorph.io.formats import ply_writer, text
+from jaxmorph.io.moved import current_extras
+from jaxmorph.io.read import ShapeLike, ShapeWarning, as_shape
+from jaxmorph.io.shape import Shape
 from jaxmorph.io.validate import Malformed, validated, validated_frames
+from jaxmorph.io.writers import WRITERS, check_holds, left_out
 
-_WRITERS: dict[str, Callable[[BinaryIO, Shape], None]] = {
-    ".ply": ply.write,
-    ".obj": obj.write,
-    ".off": off.write,
-    ".stl": stl.write,
-    ".glb": glb_writer.write,
-    **{end: partial(table.write, suffix=end) for end in (".xyz", ".pts", ".txt", ".csv")},
-    ".npy": arrays.write_npy,
-    ".npz": arrays.write_npz,
-}
-SHAPE_SUFFIXES = tuple(_WRITERS)
-MESH_SUFFIXES = (".ply", ".obj", ".off", ".glb", ".stl")
+SHAPE_SUFFIXES = tuple(WRITERS)
+MESH_SUFFIXES = tuple(suffix for suffix, writer in WRITERS.items() if "faces" in writer.holds)
 _FRAME_COMMENT = "frame of a jaxmorph morph"
 
 
@@ -42,27 +38,46 @@ def output_file(path: PathLike) -> Iterator[BinaryIO]:
         raise InputError(f"{path}: {fault}") from None
 
 
-def check_holds(path: PathLike, shape: Shape) -> Shape:
-    """Refuse, before any work, a format that could not hold the shape."""
-    if Path(path).suffix.lower() == ".stl" and not shape.is_mesh:
-        raise InputError(f"{path}: STL cannot hold a point cloud; use .ply or .xyz")
-    if Path(path).suffix.lower() == ".glb" and not present(shape.vertices).all():
-        raise InputError(f"{path}: glTF cannot hold the missing points of {shape.name}; use .ply")
-    return shape
+def _hashed(stem: str, ending: str, content: bytes) -> str:
+    return f"{stem}-{hashlib.sha256(content).hexdigest()[:10]}{ending}"
+
+
+def _beside(path: Path, ending: str, content: bytes) -> str:
+    """A side file never replaces one with other contents, which another shape may still use."""
+    stem = re.sub(r"[\s#]", "_", path.stem)
+    names = [stem + ending] * (ending in (".mtl", ".bin")) + [_hashed(stem, ending, content)]
+    for place in map(path.with_name, names):
+        if (
+            place.is_file()
+            and place.stat().st_size == len(content)
+            and place.read_bytes() == content
+        ):
+            return place.name
+        if not os.path.lexists(place):
+            with output_file(place) as file:
+                file.write(content)
+            return place.name
+    raise InputError(f"{place}: is in the way of a side file of {path}")
+
+
+def note_left_out(path: PathLike, lost: Sequence[str]) -> None:
+    if lost:
+        warnings.warn(f"{path}: is written without {', '.join(lost)}", ShapeWarning, stacklevel=3)
 
 
 def save_shape(path: PathLike, shape: ShapeLike, colours: ArrayLike | None = None) -> None:
     """Write a mesh or point cloud in the format that the suffix names.
 
-    `colours` (bytes, or fractions up to 1) replace the shape's own.
+    `colours` (bytes, or fractions up to 1) replace the shape's own. One `ShapeWarning` names
+    whatever the format cannot hold.
     """
-    suffix = Path(path).suffix.lower()
-    check_output(path, suffixes=SHAPE_SUFFIXES)
+    suffix = check_output(path, suffixes=SHAPE_SUFFIXES).suffix.lower()
     shape = check_holds(path, as_shape(shape, str(path), gaps=True))
     if colours is not None:
-        shape = validated(shape.vertices, shape.faces, str(path), colours, gaps=True)
+        shape = validated(shape.vertices, shape.faces, str(path), colours, True, shape.extras)
     with output_file(path) as file:
-        _WRITERS[suffix](file, shape)
+        WRITERS[suffix].write(file, shape, current_extras(shape), partial(_beside, Path(path)))
+    note_left_out(path, left_out(shape, suffix))
 
 
 def save_arrays(path: PathLike, /, **named: ArrayLike) -> None:
@@ -98,34 +113,44 @@ def check_mesh_folder(folder: PathLike) -> list[Path]:
 
 
 def save_mesh_folder(
-    folder: PathLike, frames: ArrayLike, faces: ArrayLike | None, colours: ArrayLike | None = None
+    folder: PathLike, shape: Shape, frames: ArrayLike, colours: np.ndarray | None = None
 ) -> None:
-    """Write `frame_000.ply`, `frame_001.ply`, ... in place of any earlier morph in `folder`."""
-    positions, first = validated_frames(frames, faces, str(folder), colours, gaps=True)
+    """Write `frame_000.ply`, `frame_001.ply`, ... in place of any earlier morph in `folder`.
+
+    Each is `shape` at one of the `frames`, and in that frame's `colours` if there are any.
+    """
+    positions = validated_frames(frames, shape.faces, str(folder), gaps=True)[0]
     earlier = check_mesh_folder(folder)
-    path = Path(os.path.realpath(folder))
+    path, lost = Path(os.path.realpath(folder)), left_out(shape, ".ply")
     digits = max(3, len(str(len(positions) - 1)))
-    names = [f"frame_{index:0{digits}}.ply" for index in range(len(positions))]
+    shape = replace(shape, extras=shape.extras and replace(shape.extras, rig=None))
     # A folder that exists is kept: it may be a mount point or someone's working directory.
     exists = path.exists()
     with scratch_folder(folder, inside=exists) as scratch:
         new = scratch / "new"
         new.mkdir()
-        for name, vertices in zip(names, positions, strict=True):
-            with open(new / name, "wb") as file:
-                ply.write(file, Shape(vertices, first.faces, name, first.colours), _FRAME_COMMENT)
+        beside = cache(partial(_beside, new / "texture"))
+        for index, vertices in enumerate(positions):
+            painted = shape.colours if colours is None else colours[index]
+            frame = replace(shape, vertices=vertices, colours=painted)
+            with open(new / f"frame_{index:0{digits}}.ply", "wb") as file:
+                ply_writer.write(file, frame, current_extras(frame), beside, _FRAME_COMMENT)
         if exists:
             out = [(frame, scratch / frame.name) for frame in earlier]
-            _move_all(out + [(new / name, path / name) for name in names])
+            _move_all(out + [(made, path / made.name) for made in sorted(new.iterdir())])
         else:
             _move_all([(new, path)])
+    note_left_out(folder, lost)
 
 
 def _is_frame(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file() or not path.stem.removeprefix("frame_").isdecimal():
+    if path.is_symlink() or not path.is_file():
         return False
+    if path.stem.startswith("texture-"):
+        return path.name == _hashed("texture", path.suffix, path.read_bytes())
     with open(path, "rb") as file:
-        return path.suffix == ".ply" and _FRAME_COMMENT.encode() in file.read(100)
+        numbered = path.suffix == ".ply" and path.stem.removeprefix("frame_").isdecimal()
+        return numbered and _FRAME_COMMENT.encode() in file.read(100)
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

@@ -64,7 +64,7 @@ def is_mirrored(x: Surface, y: Surface, maps: Maps) -> Bool[Array, ""]:
     return left & has_depth(x) & has_depth(y)
 
 
-def _flaws(x: Surface, y: Surface, bent: Bent) -> tuple[Shares, Shares, Shares]:
+def flaws_of(x: Surface, y: Surface, bent: Bent) -> tuple[Shares, Shares, Shares]:
     """The `gap`, `tilt` and `strain` of `Evidence`."""
     partners, facing = (rows(field, bent.maps.forward) for field in (y.vertices, y.normals))
     gap = jnp.abs(jnp.sum((bent.points - partners) * facing, axis=1)) / jnp.maximum(1, bent.scale)
@@ -85,10 +85,12 @@ def side_of(x: Surface, y: Surface, first: Maps, bent: Bent, other: Bent) -> Sid
         return jnp.linalg.norm(vectors, axis=1) / unit
 
     dissent = length(own - theirs)
-    plain, flaws = Springs.plain(x.edges), _flaws(x, y, bent)
+    plain, flaws = Springs.plain(x.edges), flaws_of(x, y, bent)
     # Lean on the fit that holds and strains less there, and on the more complete shape's, whose
     # links span the holes. Estimates far apart may lie on different limbs, and are not averaged.
-    lead = flaws[2] - bent.held - rows(_flaws(y, x, other)[2], other.maps.backward) + other.covered
+    lead = (
+        flaws[2] - bent.held - rows(flaws_of(y, x, other)[2], other.maps.backward) + other.covered
+    )
     lead = plain.blur(lead[:, None], _LEAD_BLUR)[:, 0] - jnp.log(bent.scale)
     share = jnp.where(dissent < _AGREEMENT, jax.nn.sigmoid(_LEAN * lead), lead > 0)
     places = own + share[:, None] * (theirs - own)

@@ -87,8 +87,11 @@ def _restrained(moved: Moved, work: WorkingCopy, other: WorkingCopy, earlier: Po
     return replace(moved, bent=moved.bent + share * (earlier - moved.bent), places=places)
 
 
-def fitted(pair: Pair, first: FirstMap) -> Fitted:
-    """`align`, with its two fits in a thread each, and with the landmarks held."""
+def fitted(pair: Pair, first: FirstMap, opinion: Opinion | None = None) -> Fitted:
+    """`align`, with its two fits in a thread each, and with the landmarks held.
+
+    Without an `opinion`, the point encoder is asked for one.
+    """
     size, maps = pair.size, [first.forward.copy(), first.backward.copy()]
     pinned = np.zeros((2, size), bool)
     for indices, held, (own, other) in zip(
@@ -123,7 +126,8 @@ def fitted(pair: Pair, first: FirstMap) -> Fitted:
     same, flip = np.ones(3), MIRROR if mirrored else np.ones(3)
     out, back = moved(0, same, flip), moved(1, flip, same)
     areas = pair.source.work.areas, pair.target.work.areas
-    signs = signs_of((out.evidence, back.evidence), areas, _opinion(pair, out, back, mirrored))
+    opinion = opinion or _opinion(pair, out, back, mirrored)
+    signs = signs_of((out.evidence, back.evidence), areas, opinion)
     # Landmarks may ask for a motion that the surfaces do not show.
     if not len(pair.pins) and first.method not in ("features", "initial"):
         (source, target), placed = pair.copies, as_placed(*pair.copies)

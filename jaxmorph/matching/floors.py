@@ -52,6 +52,8 @@ def _flat_base(shape: PreparedShape) -> Bool[np.ndarray, " n"]:
 
 def off_a_plane(shape: PreparedShape) -> PreparedShape:
     """The shape without what may be a floor, judged by its form alone; or else itself."""
+    if not shape.may_have_floor:
+        return shape
     return shape.once("off a plane", None, lambda: _without(shape, _flat_base(shape))) or shape
 
 
@@ -71,4 +73,4 @@ def off_its_floor(shape: PreparedShape, model: MatchModel, size: int) -> Prepare
             rest if strangeness_of(rest, model, max(size, shared_size(rest.work))) < 0.5 else None
         )
 
-    return shape.once("off its floor", model, stripped) or shape
+    return (shape.may_have_floor and shape.once("off its floor", model, stripped)) or shape

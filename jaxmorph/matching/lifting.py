@@ -8,11 +8,13 @@ from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
 from jaxmorph.deform.lifting import Follower, locate
+from jaxmorph.deform.unfolding import Ground, unfolded
 from jaxmorph.deform.warp import Affine, affine, transform
 from jaxmorph.geometry.cells import Points, query_by_cell
 from jaxmorph.geometry.mesh import lengths
 from jaxmorph.geometry.rigid import angle_of, turn_between
 from jaxmorph.geometry.threads import on_both
+from jaxmorph.io.shape import Shape
 from jaxmorph.matching.align import MIRROR
 from jaxmorph.matching.fitting import Fitted, Moved
 from jaxmorph.matching.heading import SAME_HEADING
@@ -36,24 +38,28 @@ class Landing(NamedTuple):
     matched: Bool[np.ndarray, " n"]
 
 
-def placement_of(result: Fitted, choice: Placement) -> Affine:
+def placement_of(result: Fitted, choice: Placement, own_size: bool = False) -> Affine:
     """What puts the target's working copy beside the source's, at the source's size.
 
     No bending gives a reflection, so under a mirrored match this mirrors the target.
+    With `own_size`, a target that stays where it lies is not resized either.
     """
     (ours, theirs), moved = result.pair.copies, result.there
     resized = np.eye(3) * (MIRROR if result.mirrored else 1) / moved.scale
     bent, weights = moved.bent @ resized, ours.areas * moved.evidence.held + 1e-12
     turn = turn_between(bent, ours.vertices, weights)
     shift = ours.frame.normalise(theirs.frame.centre)
+    kept = affine(
+        resized * (moved.scale * theirs.frame.scale / ours.frame.scale) ** own_size, shift
+    )
     if choice == "keep":
-        return affine(resized, shift)
+        return kept
     if choice == "align" or angle_of(turn) > SAME_HEADING:
         return affine(turn @ resized, np.average(ours.vertices - bent @ turn.T, 0, weights))
     offset = np.average(ours.vertices - bent, 0, weights)
     units = abs(np.log(moved.scale * theirs.frame.scale / ours.frame.scale))
     shared = units < np.log(_SAME_UNITS) and np.linalg.norm(shift - offset) < 1
-    return affine(resized, shift if shared else offset)
+    return kept if shared else affine(resized, offset)
 
 
 def matched_vertices(shape: PreparedShape, moved: Moved) -> Bool[np.ndarray, " n"]:
@@ -62,6 +68,22 @@ def matched_vertices(shape: PreparedShape, moved: Moved) -> Bool[np.ndarray, " n
     if work.is_mesh:
         return matched
     return matched & (lengths(shape.points - work.lifting @ work.vertices) < _STRAY)
+
+
+def on_target(result: Fitted) -> Points:
+    """Every source vertex on the target, without folds, in its working copy's coordinates.
+
+    What the target does not show, and small loose parts, just follow.
+    """
+    (source, target), moved, work = result.pair.sides, result.there, result.pair.source.work
+    seen = np.asarray(moved.evidence.matched) | (not target.work.rim.any())
+    guess = Follower(work, source.points).follow(
+        np.where(seen[:, None], moved.places, moved.bent), moved.maps
+    )
+    movable = source.usable & (work.lifting @ seen > 0.5)
+    movable = movable if work.parts is None else movable & (work.parts < 0)
+    ground = Ground(target.points, target.shape.faces, target.usable, target.work)
+    return unfolded(source.points, source.shape.faces, guess, movable, ground)
 
 
 def _landing(points: Points, target: PreparedShape) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -97,6 +119,14 @@ def report_of(result: Fitted, before: Points, after: Points, target: Points) -> 
     return report.of_match(result.first.method, matched, result.expected_error, result.mirrored)
 
 
+def placed_target(result: Fitted, placement: Affine) -> Shape:
+    """The target's file in the frame of the source's."""
+    source, target = result.pair.sides
+    placed = transform(placement, target.work.frame.normalise(target.shape.vertices))
+    faces = target.shape.faces[:, ::-1] if result.mirrored else target.shape.faces
+    return replace(target.shape, vertices=source.work.frame.restore(placed), faces=faces)
+
+
 def lifted_match(result: Fitted, placement: Affine, known: Int[np.ndarray, "k 2"]) -> ShapeMatch:
     source, target = result.pair.sides
     ours, theirs = on_both(
@@ -104,8 +134,6 @@ def lifted_match(result: Fitted, placement: Affine, known: Int[np.ndarray, "k 2"
         (source, target, result.there, known),
         (target, source, result.back, known[:, ::-1]),
     )
-    placed = transform(placement, target.work.frame.normalise(target.shape.vertices))
-    faces = target.shape.faces[:, ::-1] if result.mirrored else target.shape.faces
     moved = (transform(placement, p) for p in (result.there.bent, target.work.vertices))
     return ShapeMatch(
         ours.nearest,
@@ -117,7 +145,9 @@ def lifted_match(result: Fitted, placement: Affine, known: Int[np.ndarray, "k 2"
         report_of(result, source.work.vertices, *moved),
         source.shape,
         target.shape,
-        replace(target.shape, vertices=source.work.frame.restore(placed), faces=faces),
+        placed_target(result, placement),
         ours.matched,
         theirs.matched,
+        theirs.faces,
+        theirs.barycentric,
     )

@@ -6,6 +6,7 @@ from typing import Literal
 from jaxmorph.settings import Settings
 
 DEFAULT_FRAMES = 17
+End = Literal["pose", "surface"]
 Method = Literal["auto", "points", "spectral", "rigid", "dispvox"]
 
 

@@ -12,7 +12,7 @@ from jaxmorph.errors import InputError
 from jaxmorph.geometry.threads import on_both
 from jaxmorph.io.atomic import PathLike
 from jaxmorph.io.indices import as_map
-from jaxmorph.io.landmarks import as_landmarks
+from jaxmorph.io.landmarks import LandmarksLike, as_landmarks
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape
 from jaxmorph.matching.candidates import moved_map
@@ -61,7 +61,7 @@ def _unaligned(result: Fitted) -> Fitted:
     )
 
 
-def _copied(pair: Pair) -> tuple[FirstMap, np.ndarray] | None:
+def copied(pair: Pair) -> tuple[FirstMap, np.ndarray] | None:
     """If one shape is the other, turned or renumbered: that first map, and every vertex's twin."""
     source, target = (side.shape for side in pair.sides)
     if len(source.vertices) != len(target.vertices) or not all(s.usable.all() for s in pair.sides):
@@ -83,7 +83,7 @@ def solve(
     source: Shape | PreparedShape,
     target: Shape | PreparedShape,
     model: Model | None,
-    landmarks: PathLike | ArrayLike | None,
+    landmarks: LandmarksLike | None,
     options: MatchOptions,
     features: Features | None = None,
     initial: PathLike | ArrayLike | None = None,
@@ -111,7 +111,7 @@ def solve(
         result = fitted(pair, map_from_indices(pair, indices))
         if options.refine == "none":
             known = np.r_[np.c_[np.arange(len(indices)), indices][indices >= 0], known]
-    elif model is None and options.method == "auto" and not len(known) and (copy := _copied(pair)):
+    elif model is None and options.method == "auto" and not len(known) and (copy := copied(pair)):
         result, known = fitted(pair, copy[0]), copy[1]
     else:
         result = best_match(pair, model, options)
@@ -129,7 +129,7 @@ def correspond_shapes(
     target: ShapeLike,
     *,
     weights: PathLike | Model | None = None,
-    landmarks: PathLike | ArrayLike | None = None,
+    landmarks: LandmarksLike | None = None,
     options: MatchOptions = MatchOptions(),
     features: Features | None = None,
     initial: PathLike | ArrayLike | None = None,
@@ -143,7 +143,7 @@ def correspond_shapes(
         weights: A weights file, a run folder, a bundled name or a model, to use alone.
             By default the bundled models compete.
         landmarks: Rows of a source and a target vertex known to match, or of the x, y and z of
-            each; or a text file of such rows.
+            each; or a text file of such rows; or two files with the points of one shape each.
         options: What is done around the network.
         features: Your own descriptors in place of ours: a row for each vertex of each shape.
         initial: Your own first map in place of ours: a target vertex for each source vertex, or

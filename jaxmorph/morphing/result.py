@@ -1,19 +1,24 @@
 """`Morph`: what a whole interpolation gives."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, UInt8
 
-from jaxmorph.io.animated_glb import save_animated_glb
+from jaxmorph.errors import InputError
+from jaxmorph.io.animations import SECONDS, save_animation
 from jaxmorph.io.atomic import PathLike, check_output, names_folder
+from jaxmorph.io.corners import shown_colours
 from jaxmorph.io.shape import Shape, filled
-from jaxmorph.io.write import save_arrays, save_mesh_folder
 from jaxmorph.matching.result import ShapeMatch
+from jaxmorph.morphing.motion import Motion
+from jaxmorph.morphing.paths import OVERSHOOT
 from jaxmorph.progress import stage
 from jaxmorph.report.report import Report
-from jaxmorph.viz.page import MatchPanel, notebook_frame, save_page
+from jaxmorph.viz.page import notebook_frame, save_page
+from jaxmorph.viz.panels import MatchPanel
 from jaxmorph.viz.render import save_gif, save_picture
 
 if TYPE_CHECKING:
@@ -27,7 +32,7 @@ _PICTURED_FRAMES = 5
 class Morph:
     """Frames at equal times, in the source's frame and units; the first is the source exactly.
 
-    `target` is the target as the morph meets it: in that frame, at the source's size.
+    `target` is the last target as the morph meets it, in that frame, and `match` is with that one.
     """
 
     vertices: Float[np.ndarray, "frames n 3"]
@@ -35,24 +40,51 @@ class Morph:
     target: Shape
     match: ShapeMatch
     report: Report
+    motion: Motion
+
+    @cached_property
+    def colours(self) -> UInt8[np.ndarray, "frames n 3"] | None:
+        """Each frame's, where they blend into a target's."""
+        frames = [self.motion.colours(t) for t in np.linspace(0, 1, len(self.vertices))]
+        return None if frames[0] is None else np.array(frames)
+
+    def at(self, t: float) -> Shape:
+        """The source at any time, without matching again: 0 is its start and 1 its last target.
+
+        It can go on beyond each end, by a quarter of the way between two targets.
+        """
+        beyond = OVERSHOOT / len(self.motion.legs)
+        if not -beyond <= t <= 1 + beyond:
+            raise InputError(f"t must be from {-beyond:g} to {1 + beyond:g}, not {t}")
+        return self._frame(self.motion.vertices(float(t)), self.motion.colours(t))
+
+    def _frame(self, vertices: np.ndarray, colours: np.ndarray | None) -> Shape:
+        """Colours that blend take the place of the materials."""
+        source = replace(self.match.source, vertices=vertices)
+        if colours is None:
+            return source
+        extras = source.extras and replace(source.extras, materials=[], material_of=None)
+        return replace(source, colours=colours, extras=extras)
+
+    def _frames(self) -> list[Shape]:
+        colours = [None] * len(self.vertices) if self.colours is None else self.colours
+        return list(map(self._frame, self.vertices, colours))
 
     def to_trimesh(self) -> "list[trimesh.Trimesh | trimesh.PointCloud]":
         """One for each frame."""
-        return [replace(self.match.source, vertices=frame).to_trimesh() for frame in self.vertices]
+        return [frame.to_trimesh() for frame in self._frames()]
 
     def save(self, path: PathLike) -> None:
         """Write an .npz, .glb, .html, .gif, .png or a folder of meshes."""
         source = self.match.source
         suffix = check_output(path, [source.name, self.target.name], MORPH_SUFFIXES).suffix.lower()
         with stage("Writing the morph"):
-            if names_folder(path):
-                save_mesh_folder(path, self.vertices, self.faces, source.colours)
-            elif suffix == ".npz":
-                save_arrays(path, vertices=self.vertices, faces=self.faces)
-            elif suffix == ".glb":
-                save_animated_glb(path, self.vertices, self.faces, source.colours)
+            if names_folder(path) or suffix in (".npz", ".glb"):
+                seconds = SECONDS * len(self.motion.legs)
+                save_animation(path, self._frames()[0], self.vertices, self.colours, seconds)
             elif suffix == ".gif":
-                save_gif(path, filled(self.vertices), self.faces, source.colours)
+                colours = shown_colours(source) if self.colours is None else self.colours
+                save_gif(path, filled(self.vertices), self.faces, colours)
             elif suffix == ".png":
                 save_picture(path, self.pictured())
             else:
@@ -65,7 +97,15 @@ class Morph:
         return [*(replace(source, vertices=filled(self.vertices[int(k)])) for k in chosen), target]
 
     def panel(self) -> MatchPanel:
-        return MatchPanel(*self.match.coloured(), filled(self.vertices), str(self.report))
+        target = replace(self.match.target, vertices=self.target.vertices)
+        changes: dict[str, Any] = {
+            "frames": self.vertices,
+            "frame_colours": self.colours,
+            "report": self.report,
+        }
+        return replace(
+            self.match.panel(), target=target, title="Correspondence and morph", **changes
+        )
 
     def _repr_html_(self) -> str:
         return notebook_frame([self.panel()])

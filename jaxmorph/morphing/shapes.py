@@ -1,152 +1,125 @@
-"""`interpolate_shapes`: two shapes in, the source moving into the target's pose out."""
+"""`interpolate_shapes`: two or more shapes in, the source moving through the others out."""
 
 from dataclasses import replace
+from numbers import Real
+from typing import get_args
 
-import jax
 import numpy as np
-from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from jaxmorph.deform.lifting import Follower
 from jaxmorph.deform.warp import transform
 from jaxmorph.errors import InputError
-from jaxmorph.geometry.buckets import bucket, pad
-from jaxmorph.geometry.clouds import thinned_copy
-from jaxmorph.geometry.mesh import Vertices, lengths
-from jaxmorph.geometry.rigid import Turn
-from jaxmorph.geometry.working import WorkingCopy, coarse_copy
 from jaxmorph.io.atomic import PathLike
+from jaxmorph.io.corners import shown_colours
+from jaxmorph.io.landmarks import LandmarksLike
 from jaxmorph.io.read import ShapeLike, as_shape
-from jaxmorph.matching.lifting import report_of
-from jaxmorph.matching.options import DEFAULT_FRAMES, MatchOptions
+from jaxmorph.io.shape import Shape
+from jaxmorph.matching.lifting import placed_target, report_of
+from jaxmorph.matching.options import DEFAULT_FRAMES, End, MatchOptions
 from jaxmorph.matching.shapes import Features, Solved, solve
-from jaxmorph.models.model import MatchModel, displace, has_trained_interpolator
+from jaxmorph.models.model import MatchModel, has_trained_interpolator
 from jaxmorph.models.store import Model, as_model, bundled_model
-from jaxmorph.morphing.bending import Bender
+from jaxmorph.morphing.ends import Key, bender_for, key_of
+from jaxmorph.morphing.motion import Motion
+from jaxmorph.morphing.paths import Mover
 from jaxmorph.morphing.result import Morph
-from jaxmorph.preparation.surfaces import surface_of
 from jaxmorph.progress import stage
+from jaxmorph.report.report import Report
 
 # 12 GB of float64 coordinates.
 _MOST_POSITIONS = 500_000_000
-# These were chosen on training shapes of FAUST_r and SMAL_r, and on four pairs of a horse.
-# The end shape is stiffer than the alignment: it takes the target's pose and keeps its own build.
-_END_STIFFNESS, _END_ROUNDS = 5.0, 8
-# A map to vertices is too jagged for a shape, and needs this much smoothing.
-_MAP_STIFFNESS = 0.5
-_POLISH_ROUNDS = 6
-# ARAP leaves a frame's position free. This slight pull holds it where the network put it.
-_HOLD = 1e-3
-# A link that the fit lengthens by more than this many times, and this much of √area, has torn.
-_TORN_RATIO, _TORN_LENGTH = 3, 0.06
-
-_displace = jax.jit(displace)
+_UNPAINTED = 200.0
+Targets = ShapeLike | list[ShapeLike]
 
 
-def _learned_path(
-    model: MatchModel,
-    work: WorkingCopy,
-    heading: Turn,
-    end: Vertices,
-    times: Float[np.ndarray, " frames"],
-) -> Float[np.ndarray, "frames n 3"]:
-    """The interpolator's frames on a coarse copy, carried to the working copy."""
-    coarse, samples = (coarse_copy if work.is_mesh else thinned_copy)(work, model.config.vertices)
-    count, size = len(coarse.vertices), bucket(max(model.config.vertices, len(coarse.vertices)))
-    # The network was trained on centred pairs, at its encoder's heading.
-    shift = work.areas @ end
-    goals = pad(((samples.blend(end) - shift) @ heading.T).astype(np.float32), size)
-    turned = replace(
-        coarse, vertices=coarse.vertices @ heading.T, normals=coarse.normals @ heading.T
-    )
-    x, padded = jax.device_put((surface_of(turned, size), goals))
-    bender, follower = Bender(coarse), Follower(coarse, work.vertices)
-    frames = [
-        np.asarray(_displace(model, x, padded, np.float32(t)))[:count] @ heading for t in times
-    ]
-    path = np.stack([follower.follow(frame, bender.rotations(frame)) for frame in frames])
-    return path + times[:, None, None] * shift
+def _as_targets(given: Targets) -> list[ShapeLike]:
+    """A list is several shapes, unless it is rows of coordinates."""
+    if not (isinstance(given, list) and given):
+        return [given]  # type: ignore[list-item]
+    is_row = isinstance(given[0], list | tuple | np.ndarray) and isinstance(given[0][0], Real)
+    return [given] if is_row else given  # type: ignore[list-item]
 
 
-def _polished(bender: Bender, path: np.ndarray, end: Vertices, times: np.ndarray) -> np.ndarray:
-    """Pin a path to `end`, and make each frame as rigid as it can be against both ends."""
-    step = bender.solver(1, _HOLD * bender.pull)
-    path = path + times[:, None, None] * (end - path[-1])
-    for frame, t in zip(path[:-1], times[:-1], strict=True):
-        for _ in range(_POLISH_ROUNDS):
-            frame -= step((1 - t) * bender.gradient(frame) + t * bender.gradient(frame, end))
-    return path
+def _colours(source: Shape, solved: list[Solved]) -> list[np.ndarray] | None:
+    """The source's, then each key's. A target without any keeps the colours before it."""
+    shown = [shown_colours(each.match.target) for each in solved]
+    if all(theirs is None for theirs in shown):
+        return None
+    own = shown_colours(source)
+    colours = [np.full(source.vertices.shape, _UNPAINTED) if own is None else own]
+    for (match, *_), theirs in zip(solved, shown, strict=True):
+        pulled = colours[-1] if theirs is None else match.pull(theirs)
+        colours.append(np.where(match.matched[:, None], pulled, colours[-1]))
+    return colours
 
 
-def _end_shape(solved: Solved, options: MatchOptions) -> tuple[Vertices, Bender]:
-    """The source in the target's pose. Parts that were fused, and that the fit tore, stay apart."""
-    work, moved = solved.fit.pair.source.work, solved.fit.there
-    end = transform(solved.placement, moved.bent)
-    before, after = (lengths(np.subtract(*points[work.links.T])) for points in (work.vertices, end))
-    bender = Bender(work, work.links[after < np.maximum(_TORN_RATIO * before, _TORN_LENGTH)])
-    pull = bender.pull * (moved.evidence.matched + _HOLD)
-    if options.refine in ("none", "shells"):
-        places = transform(solved.placement, moved.places)
-        end = bender.settle(
-            np.where(moved.evidence.matched[:, None], places, end),
-            _MAP_STIFFNESS,
-            pull,
-            _END_ROUNDS,
+def _report(solved: list[Solved], keys: list[Key]) -> Report:
+    """The worst key's, with the problems of all."""
+    reports, problems = [], []
+    for (match, fit, _), key in zip(solved, keys, strict=True):
+        ours, theirs = fit.pair.copies
+        reports.append(
+            report_of(fit, ours.vertices, key.fitted, transform(key.placement, theirs.vertices))
         )
-    return bender.settle(end, _END_STIFFNESS, pull, _END_ROUNDS) if options.polish else end, bender
+        name = f"{match.target.name}: " * (len(keys) > 1)
+        problems += [name + problem for problem in reports[-1].problems + match.report.problems]
+    worst = max(reports, key=lambda report: report.expected_error)
+    return replace(worst, problems=tuple(dict.fromkeys(problems)))
 
 
-def morph_of(solved: Solved, model: Model | None, frames: int, options: MatchOptions) -> Morph:
+def morph_of(
+    solved: list[Solved], model: Model | None, frames: int, end: End, options: MatchOptions
+) -> Morph:
     if not (isinstance(model, MatchModel) and has_trained_interpolator(model)):
         model = bundled_model("neuromorph")
-    match, source, times = solved.match, solved.fit.pair.source, np.linspace(0, 1, frames)[1:]
-    work = source.work
+    first, last = solved[0], solved[-1]
+    source = first.fit.pair.source
     with stage("Interpolating (compiled on first use)"):
-        end, bender = _end_shape(solved, options)
-        path = _learned_path(model, work, solved.fit.first.heading, end, times)
-        if options.polish:
-            path = _polished(bender, path, end, times)
-    with stage("Moving every vertex"):
-        follower = Follower(work, source.points)
-        vertices = np.repeat(match.source.vertices[None], frames, axis=0)
-        for moved, frame in zip(vertices[1:], path, strict=True):
-            # A floor stays where it is.
-            placed = work.frame.restore(follower.follow(frame, bender.rotations(frame)))
-            np.copyto(moved, placed, where=source.usable[:, None])
-    target = transform(solved.placement, solved.fit.pair.target.work.vertices)
-    report = report_of(solved.fit, work.vertices, path[-1], target)
-    report = replace(report, problems=tuple(dict.fromkeys(report.problems + match.report.problems)))
-    return Morph(vertices, match.source.faces, match.placed_target, match, report)
+        bender = bender_for(first)
+        keys = [key_of(each, bender, end, options) for each in solved]
+        mover = Mover(model, source.work, bender, first.fit.first.heading, options.polish)
+        colours = _colours(source.shape, solved) if end == "surface" else None
+        motion = Motion(source, mover, keys, colours)
+        vertices = np.empty((frames, *source.shape.vertices.shape))
+        for frame, t in zip(vertices, np.linspace(0, 1, frames), strict=True):
+            frame[:] = motion.vertices(t)
+    target = placed_target(last.fit, keys[-1].placement)
+    return Morph(vertices, source.shape.faces, target, last.match, _report(solved, keys), motion)
 
 
 def interpolate_shapes(
     source: ShapeLike,
-    target: ShapeLike,
+    target: Targets,
     *,
-    frames: int = DEFAULT_FRAMES,
+    frames: int | None = None,
+    end: End = "pose",
     weights: PathLike | Model | None = None,
-    landmarks: PathLike | ArrayLike | None = None,
+    landmarks: LandmarksLike | None = None,
     options: MatchOptions = MatchOptions(),
     features: Features | None = None,
     initial: PathLike | ArrayLike | None = None,
 ) -> Morph:
-    """Move `source` into the pose of `target`, in `frames` frames with both ends counted.
+    """Move `source` to `target`, or smoothly through a list of them.
 
+    `frames` counts both ends; by default there are 16 steps to each target. With `end="pose"` the
+    source keeps its own build, and with "surface" it takes the target's surface and colours.
     The other arguments are those of `correspond_shapes`. Where `weights` hold no trained
     interpolator, the bundled one serves.
     """
-    source = as_shape(source, name="source", gaps=True)
+    source, given = as_shape(source, name="source", gaps=True), _as_targets(target)
+    frames = (DEFAULT_FRAMES - 1) * len(given) + 1 if frames is None else frames
     most = _MOST_POSITIONS // max(len(source.vertices), 8192)
-    if not 2 <= frames <= most:
-        raise InputError(f"frames must be from 2 to {most:,} for {source.name}, not {frames}")
+    if not len(given) < frames <= most:
+        raise InputError(
+            f"frames must be from {len(given) + 1} to {most:,} for {source.name}, not {frames}"
+        )
+    if end not in get_args(End):
+        raise InputError(f"end must be pose or surface, not {end!r}")
+    if given[1:] and any(value is not None for value in (landmarks, features, initial)):
+        raise InputError("landmarks, features and initial describe one pair, so take one target")
+    targets = [as_shape(shape, name="target", gaps=True) for shape in given]
     model = None if weights is None else as_model(weights)
-    solved = solve(
-        source,
-        as_shape(target, name="target", gaps=True),
-        model,
-        landmarks,
-        options,
-        features,
-        initial,
-    )
-    return morph_of(solved, model, frames, options)
+    solved = [solve(source, targets[0], model, landmarks, options, features, initial)]
+    prepared = solved[0].fit.pair.source.settled()
+    solved += [solve(prepared, shape, model, None, options) for shape in targets[1:]]
+    return morph_of(solved, model, frames, end, options)

@@ -1,6 +1,7 @@
 """All the work that belongs to one shape, done once however many pairs it is in."""
 
 from collections.abc import Callable, Hashable
+from copy import copy
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from jaxmorph.geometry.cells import Points
+from jaxmorph.geometry.working import WorkingCopy
 from jaxmorph.io.shape import Shape, filled, present
 from jaxmorph.models.surface import Surface
 from jaxmorph.preparation.copies import work_on
@@ -17,7 +19,7 @@ from jaxmorph.preparation.surfaces import surface_of
 Result = TypeVar("Result")
 
 
-def _measured(shape: Shape) -> Bool[np.ndarray, " n"]:
+def measured(shape: Shape) -> Bool[np.ndarray, " n"]:
     """Depth cameras write NaN or zeros where they saw nothing. One point may lie at the origin."""
     rows, zeros = present(shape.vertices), ~shape.vertices.any(axis=1)
     blank = not shape.is_mesh and 2 < zeros.sum() < rows.sum() - 2
@@ -28,8 +30,9 @@ class PreparedShape:
     """A shape with its working copy. Vertices that are not `usable`, as a floor's, are left out."""
 
     def __init__(self, shape: Shape, usable: Bool[np.ndarray, " n"] | None = None) -> None:
-        self.shape, self.usable = shape, _measured(shape) if usable is None else usable
+        self.shape, self.usable = shape, measured(shape) if usable is None else usable
         self.work = work_on(shape, None if self.usable.all() else self.usable)
+        self.may_have_floor = True
         self._results: dict[Hashable, tuple[Any, Any]] = {}
 
     @cached_property
@@ -44,6 +47,19 @@ class PreparedShape:
             # Holding the model keeps its id from being reused.
             self._results[key] = model, compute()
         return self._results[key][1]
+
+    def settled(self) -> "PreparedShape":
+        """The same shape, in which no later match looks for a floor: all share one working copy."""
+        twin = copy(self)
+        twin.may_have_floor = False
+        return twin
+
+    def reshaped(self, work: WorkingCopy, points: Points) -> "PreparedShape":
+        """The same vertices in other places. Their descriptors still hold."""
+        twin = self.settled()
+        twin.work, twin.points = work, points
+        twin._results = {key: kept for key, kept in self._results.items() if kept[0] is not None}
+        return twin
 
     def surface(self, size: int) -> Surface:
         return jax.device_put(self.once(size, None, lambda: surface_of(self.work, size)))

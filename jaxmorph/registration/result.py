@@ -10,9 +10,11 @@ from jaxmorph.deform.warp import Affine, Warp, transform
 from jaxmorph.geometry.cells import Points
 from jaxmorph.io.atomic import PathLike, check_output
 from jaxmorph.io.shape import Shape, filled
-from jaxmorph.io.write import SHAPE_SUFFIXES, save_arrays, save_shape
+from jaxmorph.io.write import SHAPE_SUFFIXES, note_left_out, save_arrays, save_shape
+from jaxmorph.io.writers import left_out
 from jaxmorph.report.report import Report
-from jaxmorph.viz.page import RegistrationPanel, notebook_frame, save_page
+from jaxmorph.viz.page import notebook_frame, save_page
+from jaxmorph.viz.panels import RegistrationPanel
 
 if TYPE_CHECKING:
     import trimesh
@@ -56,6 +58,7 @@ class Registration:
             faces = {"faces": self.template.faces} if self.template.is_mesh else {}
             names = ("vertices", "template_to_reference", "residuals", "matched")
             save_arrays(path, **{name: getattr(self, name) for name in names}, **faces)
+            note_left_out(path, left_out(self.template, None))
         else:
             save_shape(path, self.moved)
 
@@ -64,11 +67,8 @@ class Registration:
         placed = replace(
             self.template, vertices=transform(self.start, filled(self.template.vertices))
         )
-        reference = replace(self.reference, vertices=filled(self.reference.vertices))
         residuals = np.where(self.matched, self.residuals, np.nan)
-        return RegistrationPanel(
-            placed, reference, filled(self.vertices), residuals, str(self.report)
-        )
+        return RegistrationPanel(placed, self.reference, self.vertices, residuals, self.report)
 
     def _repr_html_(self) -> str:
         return notebook_frame([self.panel()])

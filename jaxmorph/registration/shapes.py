@@ -1,7 +1,6 @@
 """Register two clouds of any size, units and orientation."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from jaxmorph.deform.warp import Affine, NodeWarp, Warp, transform
@@ -9,7 +8,7 @@ from jaxmorph.geometry.cells import query_by_cell
 from jaxmorph.geometry.clouds import surface_samples
 from jaxmorph.geometry.threads import on_both
 from jaxmorph.io.atomic import PathLike
-from jaxmorph.io.landmarks import as_landmarks
+from jaxmorph.io.landmarks import LandmarksLike, as_landmarks
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape, filled, present
 from jaxmorph.matching.candidates import voxel_maps
@@ -98,7 +97,7 @@ def register_shapes(
     reference: ShapeLike,
     *,
     weights: PathLike | Model | None = None,
-    landmarks: PathLike | ArrayLike | None = None,
+    landmarks: LandmarksLike | None = None,
     options: RegisterOptions = RegisterOptions(),
 ) -> Registration:
     """Move `template` onto `reference`. Either may be partial.

@@ -63,7 +63,7 @@ class Report:
         return "\n".join(lines + [f"FAILED: {problem}" for problem in self.problems])
 
 
-def _size(points: Points) -> float:
+def size_of(points: Points) -> float:
     return 4 * float(np.median(np.linalg.norm(points - np.median(points, axis=0), axis=1))) + 1e-300
 
 
@@ -85,7 +85,7 @@ def report_on(
     if not np.isfinite(after).all():
         return Report(np.nan, np.nan, 0, np.nan, False, ("the result is not finite",))
     ours, theirs = (seen if seen.any() else ~seen for seen in (matched, target_matched))
-    goal, moved, size = KDTree(target), KDTree(after), _size(target[theirs])
+    goal, moved, size = KDTree(target), KDTree(after), size_of(target[theirs])
     # Far queries are slow to settle exactly, and a report needs no more than this.
     gaps = [goal.query(points[ours], eps=0.02)[0] for points in (before, after)]
     close = max(_CLOSE * size, _spacing(goal), _spacing(KDTree(before)))
@@ -98,7 +98,7 @@ def report_on(
     shrunk = np.mean(ratios <= _NEXT_TO_NOTHING * np.median(ratios))
     checks = {
         "the result did not move": still and on_target < _MOSTLY,
-        "the result collapsed": _size(after[ours]) < _COLLAPSED * size or shrunk > _COLLAPSED,
+        "the result collapsed": size_of(after[ours]) < _COLLAPSED * size or shrunk > _COLLAPSED,
         "the result lies far from the target": on_target < 0.5 or reached < 0.5,
     }
     problems = tuple(problem for problem, found in checks.items() if found)

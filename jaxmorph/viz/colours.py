@@ -10,14 +10,20 @@ RESIDUAL_RAMP = np.array([[44, 98, 190], [110, 190, 220], [250, 220, 100], [210,
 UNMATCHED = np.array([95, 95, 95], np.uint8)
 
 
-def position_colours(vertices: ArrayLike) -> UInt8[np.ndarray, "n 3"]:
+def position_colours(
+    vertices: ArrayLike, within: ArrayLike | None = None
+) -> UInt8[np.ndarray, "n 3"]:
     """Red, green and blue from x, y and z, whatever the units and offset.
 
     Indexing them by a map paints the other shape, and a wrong match shows as a wrong colour.
+    `within` is the shape whose extent the colours span; by default the vertices' own.
     """
-    points = np.asarray(vertices, np.float64)
-    offsets = points - np.median(points, axis=0)
-    spread = np.quantile(np.abs(offsets), 0.9, axis=0)
+    points = np.asarray(vertices if within is None else within, np.float64)
+    middle = np.median(points, axis=0)
+    offsets, spread = (
+        np.asarray(vertices) - middle,
+        np.quantile(np.abs(points - middle), 0.9, axis=0),
+    )
     # The floor keeps the noise across a flat sheet from becoming a colour.
     spread = np.maximum(spread, 0.1 * spread.max() or 1)
     signed = np.tanh(1.5 * offsets / spread)

@@ -67,18 +67,21 @@ def save_gif(
 ) -> None:
     """Draw a morph (frames × n × 3) that plays there and back, for ever.
 
-    Without `colours`, each vertex keeps the colour of its position in the first frame.
+    `colours` run to 255, for all frames or for each. Without them, each vertex keeps the colour
+    of its position in the first frame.
     """
-    positions, shape = validated_frames(frames, faces, str(path), colours)
-    if shape.colours is None:
-        shape = replace(shape, colours=position_colours(shape.vertices))
+    positions, shape = validated_frames(frames, faces, str(path))
+    colours = position_colours(shape.vertices) if colours is None else colours
+    painted = iter(np.broadcast_to(colours, positions.shape))
     _, rotation = choose_view(list(positions), up)
     framed = _framed(positions.reshape(-1, 3), rotation)
     extent = framed[:, :2].max(axis=0)
     scale, margin = _scale_and_margin(extent.max(), size)
     width, height = np.ceil(extent * scale).astype(int) + 2 * margin
     pictures = [
-        render(replace(shape, vertices=points * scale + margin), width, height)
+        render(
+            replace(shape, vertices=points * scale + margin, colours=next(painted)), width, height
+        )
         for points in progress.track(framed.reshape(positions.shape), "Drawing", len(positions))
     ]
 

@@ -106,7 +106,9 @@ def test_a_damaged_compiled_program_is_replaced(in_tmp_path):
     [
         ("correspond cloud.xyz b.ply --method spectral -o map.txt", ["cloud.xyz", "needs a mesh"]),
         ("register cloud.xyz b.ply -o m.stl --warp w.npz", ["m.stl", "point cloud"]),
-        ("interpolate a.obj b.ply --frames 300 -o m.glb", ["m.glb", "257 frames"]),
+        ("transfer a.obj b.ply -o m.glb", ["a.obj", "no texture"]),
+        ("track a.obj nowhere -o m.glb", ["nowhere"]),
+        ("atlas . -o . ", ["replace the input"]),
         ("correspond a.obj missing.ply -o map.txt", ["missing.ply"]),
         ("correspond a.obj b.ply -o b.ply", ["replace the input"]),
         ("interpolate a.obj b.ply -o m.mp4", ["m.mp4", ".gif"]),

@@ -17,6 +17,7 @@ from jaxmorph.evaluation.run import evaluate
 from jaxmorph.matching.options import MatchOptions
 from jaxmorph.models.config import MatchArchitecture
 from jaxmorph.models.model import MatchModel
+from jaxmorph.report.report import Report
 
 
 def write_maps(folder, pairs, make=folders.true_map):
@@ -58,12 +59,14 @@ def test_one_wrong_map_is_the_worst_pair_and_is_recorded(tmp_path):
 def test_the_model_gets_each_pair_the_right_way_round(tmp_path, monkeypatch):
     options = []
 
-    def nearest(source, target, **settings):
-        options.append(settings["options"])
-        gaps = np.linalg.norm(source.vertices[:, None] - target.vertices, axis=2)
-        return SimpleNamespace(source_to_target=gaps.argmin(axis=1))
+    def nearest(source, target, model, landmarks, chosen):
+        options.append(chosen)
+        gaps = np.linalg.norm(source.shape.vertices[:, None] - target.shape.vertices, axis=2)
+        sure, report = np.ones(len(gaps)), Report(0, 0, 1, 0, False)
+        found = {"source_to_target": gaps.argmin(axis=1), "matched": sure > 0, "confidence": sure}
+        return SimpleNamespace(match=SimpleNamespace(**found, report=report))
 
-    monkeypatch.setattr("jaxmorph.matching.shapes.correspond_shapes", nearest)
+    monkeypatch.setattr("jaxmorph.evaluation.matching.solve", nearest)
     data, model = folders.smal(tmp_path), MatchModel({}, MatchArchitecture())
     summary = evaluate("smal", data, weights=model, split="train").summary
     assert options == [MatchOptions()] * 9 and summary["all"]["error"] == 0

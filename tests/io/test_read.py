@@ -76,7 +76,7 @@ def test_reading_a_mesh_imports_no_slow_library():
     script = (
         "import sys; from jaxmorph.io.read import load_shape\n"
         "for path in sys.argv[1:]: load_shape(path)\n"
-        "print(sorted({'jax', 'scipy', 'trimesh'} & set(sys.modules)))"
+        "print(sorted({'jax', 'trimesh', 'PIL', 'vtkmodules'} & set(sys.modules)))"
     )
     paths = [INPUTS / name for name in ("obj_plain.obj", "off_plain.off", "ply_ascii.ply")]
     assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True) == "[]\n"

@@ -49,7 +49,7 @@ def flat(model):
 
 def train(output, toy=None, **settings):
     """Trains into `output`, and gives the parameters as one vector."""
-    config = TrainConfig(**{"data": __file__} | settings)
+    config = TrainConfig(**{"data": __file__, "method": "neuromorph"} | settings)
     return flat(train_task(lambda config: toy or task(), save_weights, config, output))
 
 

@@ -1,6 +1,6 @@
-// The parts of three.js that viewer.js uses. docs/formats.md says how to rebuild three.min.js.
+// The parts of three.js that the viewer uses. docs/viewer.md says how to rebuild three.min.js.
 export {
   BufferAttribute, BufferGeometry, Color, DirectionalLight, DoubleSide, Group, HemisphereLight,
-  Mesh, MeshPhongMaterial, PerspectiveCamera, Points, PointsMaterial, Scene, WebGLRenderer,
+  Mesh, MeshBasicMaterial, MeshPhongMaterial, PerspectiveCamera, Points, PointsMaterial, Raycaster,
+  RepeatWrapping, Scene, SphereGeometry, SRGBColorSpace, Texture, Vector3, WebGLRenderer,
 } from "three";
-export { OrbitControls } from "three/addons/controls/OrbitControls.js";

@@ -64,11 +64,11 @@ def read_mat(path: Path) -> Stored:
     return stored
 
 
-def write_npy(file: BinaryIO, shape: Shape) -> None:
+def write_npy(file: BinaryIO, shape: Shape, *_: object) -> None:
     np.save(file, shape.vertices)
 
 
-def write_npz(file: BinaryIO, shape: Shape) -> None:
+def write_npz(file: BinaryIO, shape: Shape, *_: object) -> None:
     colours: dict[str, Any] = {} if shape.colours is None else {"colours": shape.colours}
     np.savez(file, vertices=shape.vertices, faces=shape.faces, **colours)
 

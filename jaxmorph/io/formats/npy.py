@@ -21,18 +21,26 @@ Fields = Mapping[str, Callable[[], np.ndarray]]
 _BEST_COMPRESSION = 1032
 
 
-def read_array(file: IO[bytes], room: int) -> np.ndarray:
-    """The array in a stream of `room` bytes."""
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether the order is Fortran's, and the type."""
     npy = np.lib.format
     try:
         wide = npy.read_magic(file) != (1, 0)
-        shape, _, dtype = (npy.read_array_header_2_0 if wide else npy.read_array_header_1_0)(file)
+        shape, by_column, dtype = (
+            npy.read_array_header_2_0 if wide else npy.read_array_header_1_0
+        )(file)
     except Exception as error:  # The header is Python source, and fails as its parser does.
         raise Malformed(f"is truncated, damaged or not a NumPy file ({error})") from None
     if dtype.hasobject:
         raise Malformed("holds pickled Python objects, which are never loaded; save plain arrays")
     is_indices = dtype.kind in "iu"
     check_counts(**{"faces" if is_indices else "vertices": max(shape, default=0)})
+    return shape, by_column, dtype
+
+
+def read_array(file: IO[bytes], room: int) -> np.ndarray:
+    """The array in a stream of `room` bytes."""
+    shape, _, dtype = read_header(file)
     if prod(shape) * max(dtype.itemsize // 8, 1) > WIDEST_POINT * MAX_FACES:
         raise Malformed(f"holds an array of shape {shape}, which is too large for one shape")
     truncated = Malformed(f"is truncated: it ends inside an array of shape {shape}")
@@ -40,7 +48,7 @@ def read_array(file: IO[bytes], room: int) -> np.ndarray:
         raise truncated
     file.seek(0)
     try:
-        return npy.read_array(file, allow_pickle=False)
+        return np.lib.format.read_array(file, allow_pickle=False)
     except (ValueError, EOFError):
         raise truncated from None
 

@@ -1,14 +1,16 @@
 """Geomview's OFF, as text, with its normal, colour and texture variants."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
+from jaxmorph.io.extras import Extras
 from jaxmorph.io.formats import text
 from jaxmorph.io.formats.polygons import triangulate
-from jaxmorph.io.formats.stored import Stored
+from jaxmorph.io.formats.stored import Beside, Stored, with_alpha
 from jaxmorph.io.shape import Shape
 from jaxmorph.io.validate import Malformed, check_counts
 
@@ -47,8 +49,14 @@ def read(path: Path) -> Stored:
     sizes = text.whole_numbers(faces.values[faces.starts], "corner counts").clip(0)
     text.require_lengths(faces, sizes + 1, "face")
     polygons = text.Rows(faces.values[text.runs(faces.starts + 1, sizes)], sizes)
-    colours = rows.columns(red, red + 3) if coloured else None
-    return Stored(vertices, triangulate(polygons, vertices), colours)
+    width = rows.lengths.min(initial=red + 6) - 2 * ("ST" in extras)
+    colours = rows.columns(red, red + 3 + (width > red + 3)) if coloured else None
+    found = Extras(vertices, triangulate(polygons, vertices))
+    unread = ("face colours",) * bool((faces.lengths > sizes + 1).any())
+    if "ST" in extras and len(sizes):
+        ends = (rows.starts + rows.lengths).take(found.polygons.corners, mode="clip")
+        found = replace(found, uvs=rows.values[ends[None, :, None] + [-2, -1]])
+    return Stored.of(replace(found, unread=unread), colours)
 
 
 def _miscounted(lines: int, vertices: int, faces: int) -> Malformed:
@@ -71,8 +79,9 @@ def _rejoined(rows: text.Rows, count: int) -> text.Rows | None:
     )
 
 
-def write(file: BinaryIO, shape: Shape) -> None:
-    keyword, colour = ("OFF", "") if shape.colours is None else ("COFF", " %d %d %d 255")
-    file.write(f"{keyword}\n{len(shape.vertices)} {len(shape.faces)} 0\n".encode())
-    text.write_rows(file, f"%r %r %r{colour}\n", shape.vertices, shape.colours)
-    text.write_rows(file, "3 %d %d %d\n", shape.faces)
+def write(file: BinaryIO, shape: Shape, extras: Extras, _: Beside) -> None:
+    keyword, colour = ("OFF", "") if shape.colours is None else ("COFF", " %d %d %d %d")
+    corners, sizes, _triangles = extras.polygons
+    file.write(f"{keyword}\n{len(shape.vertices)} {len(sizes)} 0\n".encode())
+    text.write_rows(file, f"%r %r %r{colour}\n", shape.vertices, with_alpha(shape, extras))
+    text.write_polygons(file, "{}", " %d", corners, sizes)

@@ -1,17 +1,20 @@
-"""Stanford PLY: ASCII, and binary in either byte order."""
+"""Reading Stanford PLY: ASCII, and binary in either byte order."""
 
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from jaxmorph.io.extras import Extras, Polygons
 from jaxmorph.io.formats import text
 from jaxmorph.io.formats.polygons import strip_triangles, triangulate
+from jaxmorph.io.formats.properties import Columns, taken, with_columns
 from jaxmorph.io.formats.stored import Stored
-from jaxmorph.io.shape import Shape
+from jaxmorph.io.materials import BASE_COLOUR, Material, Texture, image_beside
 from jaxmorph.io.validate import Malformed, check_counts
 
 _TYPES = {
@@ -38,54 +41,85 @@ class _Element(NamedTuple):
 _Columns = dict[str, text.Rows]
 
 
+def _regular(columns: _Columns) -> tuple[Columns, list[str]]:
+    """The columns whose rows are equally long, and the names of the others."""
+    arrays, ragged = {}, []
+    for name, (values, lengths) in columns.items():
+        if not len(lengths) or lengths.min() != lengths.max() or not lengths[0]:
+            ragged += [f"the property {name}"] * bool(len(values))
+        else:
+            arrays[name] = values if lengths[0] == 1 else values.reshape(len(lengths), -1)
+    return arrays, ragged
+
+
+def _polygons(found: dict[str, _Columns], vertices: np.ndarray) -> Polygons:
+    for name in "face", "tristrips":
+        columns = found.get(name)
+        if columns and len(next(iter(columns.values())).lengths):
+            listed = [key for key in columns if key.lower() in ("vertex_indices", "vertex_index")]
+            if not listed:
+                raise Malformed(f"its {name} element has no vertex_indices property")
+            corners = columns.pop(listed[0])
+            if name == "face":
+                return triangulate(corners, vertices)
+            indices = text.whole_numbers(corners.values, "vertex indices")
+            return Polygons.of(strip_triangles(np.insert(indices, corners.starts, -1)))
+    return Polygons.of(np.empty((0, 3), np.int64))
+
+
+def _textured(extras: Extras, path: Path, names: list[str]) -> Extras:
+    """MeshLab names the pictures in comments, and `texnumber` picks one for each face."""
+    images = [image_beside(path, name) for name in names]
+    materials = [
+        Material(Path(name).stem, textures={BASE_COLOUR: Texture(image)} if image else {})
+        for name, image in zip(names, images, strict=True)
+    ]
+    lost = [name for name, image in zip(names, images, strict=True) if not image]
+    numbers = extras.face_properties.pop("texnumber", np.zeros(len(extras.polygons.sizes)))
+    return replace(
+        extras,
+        materials=materials,
+        material_of=numbers.astype(int).clip(-1, len(names) - 1),
+        unread=(*extras.unread, *(f"the unreadable texture {text.quoted(n)}" for n in lost)),
+    )
+
+
 def read(path: Path) -> Stored:
     with open(path, "rb") as file:
-        byte_order, elements = _read_header(file)
+        byte_order, elements, pictures = _read_header(file)
         body = file.read()
     records = _binary_elements(body, elements) if byte_order else _ascii_elements(body, elements)
     found = {element.name: columns for element, columns in zip(elements, records, strict=True)}
 
-    vertices = _stacked(found.get("vertex", {}), "x", "y", "z")
-    if vertices is None:
-        raise Malformed("has no vertex element with the properties x, y and z")
-    colours = _stacked(found["vertex"], "red", "green", "blue")
-    for name in "face", "tristrips":
-        columns = found.get(name)
-        if columns and len(next(iter(columns.values())).lengths):
-            corners = columns.get("vertex_indices") or columns.get("vertex_index")
-            if corners is None:
-                raise Malformed(f"its {name} element has no vertex_indices property")
-            if name == "face":
-                return Stored(vertices, triangulate(corners, vertices), colours)
-            indices = text.whole_numbers(corners.values, "vertex indices")
-            strips = np.insert(indices, corners.starts, -1)
-            return Stored(vertices, strip_triangles(strips), colours)
-    return Stored(vertices, None, colours)
+    columns, unread = _regular(found.pop("vertex", {}))
+    if (vertices := taken(columns, ("x", "y", "z"))) is None:
+        empty = any(element.name == "vertex" and not element.size for element in elements)
+        raise Malformed(
+            "is empty" if empty else "has no vertex element with the properties x, y and z"
+        )
+    polygons = _polygons(found, vertices)
+    of_faces = found.pop("face", {})
+    uvs = of_faces.pop("texcoord", None)
+    face_properties, ragged = _regular(of_faces)
+    unread += ragged + [
+        f"the element {e.name}"
+        for e in elements
+        if e.size and e.name in found.keys() - {"tristrips"}
+    ]
+    extras = Extras(vertices, polygons, face_properties=face_properties, unread=tuple(unread))
+    if uvs is not None and len(uvs.values):
+        whole = uvs.lengths == 2 * polygons.sizes
+        spots = np.zeros((1, len(polygons.corners), 2))
+        spots[0, whole[polygons.of_corner]] = uvs.values[np.repeat(whole, uvs.lengths)].reshape(
+            -1, 2
+        )
+        extras = replace(extras, uvs=spots)
+    if pictures and len(polygons.sizes):
+        extras = _textured(extras, path, pictures)
+    return with_columns(extras, columns)
 
 
-def write(file: BinaryIO, shape: Shape, comment: str = "written by jaxmorph") -> None:
-    header = ["ply", "format binary_little_endian 1.0", f"comment {comment}"]
-    header += [f"element vertex {len(shape.vertices)}", *(f"property double {a}" for a in "xyz")]
-    vertices = shape.vertices.astype("<f8").view(np.uint8)
-    if shape.colours is not None:
-        header += [f"property uchar {channel}" for channel in ("red", "green", "blue")]
-        vertices = np.hstack([vertices, shape.colours])
-    if shape.is_mesh:
-        header += [f"element face {len(shape.faces)}", "property list uchar int vertex_indices"]
-    faces = np.empty(len(shape.faces), [("size", "u1"), ("corners", "<i4", 3)])
-    faces["size"], faces["corners"] = 3, shape.faces
-    file.write("\n".join([*header, "end_header\n"]).encode())
-    file.write(vertices.tobytes())
-    file.write(faces.tobytes())
-
-
-def _stacked(columns: _Columns, *names: str) -> np.ndarray | None:
-    if not all(name in columns for name in names):
-        return None
-    return np.stack([columns[name].values for name in names], axis=1)
-
-
-def _read_header(file: BinaryIO) -> tuple[str, list[_Element]]:
+def _read_header(file: BinaryIO) -> tuple[str, list[_Element], list[str]]:
     start = file.read(_LONGEST_HEADER)
     end = re.search(rb"(\r*\n|\r)[ \t]*end_header[ \t]*(\1|\r?\n|\Z)", start)
     lines = start[: end.start() if end else 200].decode("utf-8-sig", "replace").strip().splitlines()
@@ -95,26 +129,29 @@ def _read_header(file: BinaryIO) -> tuple[str, list[_Element]]:
         raise Malformed("is truncated: it has no 'end_header' line")
     file.seek(end.end())
 
-    order, elements = "", list[_Element]()
+    order, elements, pictures = "", list[_Element](), []
     for line in lines:
         try:
             match line.lower().split():
                 case ["format", name, *_]:
                     order = _BYTE_ORDERS[name]
+                case ["comment", "texturefile", _, *_]:
+                    pictures.append(line.split(None, 2)[2].strip())
                 case ["element", name, size]:
                     elements.append(_Element(name, int(size), []))
-                case ["property", "list", length, item, name] if _TYPES[length] not in "fd":
-                    entry = _Property(name, order + _TYPES[item], order + _TYPES[length])
+                case ["property", "list", length, item, _] if _TYPES[length] not in "fd":
+                    types = order + _TYPES[item], order + _TYPES[length]
+                    elements[-1].properties.append(_Property(line.split()[-1], *types))
+                case ["property", item, _]:
+                    entry = _Property(line.split()[-1], order + _TYPES[item], None)
                     elements[-1].properties.append(entry)
-                case ["property", item, name]:
-                    elements[-1].properties.append(_Property(name, order + _TYPES[item], None))
                 case ["element" | "property", *_]:
                     raise ValueError
         except (LookupError, ValueError):
             raise Malformed(f"cannot read the header line {text.quoted(line)}") from None
     for element in elements:
         check_counts(**{"vertices" if element.name == "vertex" else "faces": element.size})
-    return order, [element for element in elements if element.properties]
+    return order, [element for element in elements if element.properties], pictures
 
 
 def _truncated(element: _Element) -> Malformed:
@@ -122,6 +159,14 @@ def _truncated(element: _Element) -> Malformed:
         f"is truncated: it ends before the {element.size:,} {element.name} records "
         "that its header promises"
     )
+
+
+def _as_declared(values: np.ndarray, entry: _Property) -> np.ndarray:
+    """Whole numbers stay whole, where their type holds them. Text may outdo a float's digits."""
+    if entry.item in "fd":
+        return values.astype(float)
+    declared = np.nan_to_num(values).astype(entry.item)
+    return declared if np.array_equal(declared, values) else values
 
 
 def _ascii_elements(body: bytes, elements: list[_Element]) -> Iterator[_Columns]:
@@ -140,7 +185,8 @@ def _ascii_elements(body: bytes, elements: list[_Element]) -> Iterator[_Columns]
                 lengths = text.whole_numbers(rows.values[starts + used], "list lengths").clip(0)
                 used += 1
             text.require_lengths(rows, used + lengths, element.name)
-            columns[entry.name] = text.Rows(rows.values[text.runs(starts + used, lengths)], lengths)
+            values = rows.values[text.runs(starts + used, lengths)]
+            columns[entry.name] = text.Rows(_as_declared(values, entry), lengths)
             used += lengths
         yield columns
     if lines:

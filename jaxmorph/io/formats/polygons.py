@@ -3,27 +3,28 @@
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxmorph.io.extras import Polygons
 from jaxmorph.io.formats.text import Rows, runs, whole_numbers
 from jaxmorph.io.validate import Malformed
 
 
-def triangulate(polygons: Rows, vertices: Float[np.ndarray, "n 3"]) -> Int[np.ndarray, "f 3"]:
+def triangulate(polygons: Rows, vertices: Float[np.ndarray, "n 3"]) -> Polygons:
     """A fan for each polygon, or clipped ears where a fan would fold over."""
     corners, sizes = whole_numbers(polygons.values, "vertex indices"), polygons.lengths
     if (sizes == 3).all():
-        return corners.reshape(-1, 3)
+        return Polygons.of(corners.reshape(-1, 3))
     if sizes.min() < 3:
         face = (sizes < 3).argmax()
         cause = "; the file seems truncated" if face == len(sizes) - 1 else ""
         raise Malformed(f"face {face} (counting from 0) has {sizes[face]} corners{cause}")
     starts, fan_sizes = polygons.starts, sizes - 2
     second = runs(starts + 1, fan_sizes)
-    triangles = corners[np.stack([np.repeat(starts, fan_sizes), second, second + 1], axis=1)]
+    triangles = np.stack([np.repeat(starts, fan_sizes), second, second + 1], axis=1)
     if corners.min() < 0 or corners.max() >= len(vertices):
-        return triangles  # The validator names the face.
+        return Polygons(corners, sizes, triangles)  # The validator names the face.
 
     fan_starts = np.cumsum(fan_sizes) - fan_sizes
-    a, b, c = np.asarray(vertices, np.float64)[triangles.T]
+    a, b, c = np.asarray(vertices, np.float64)[corners[triangles.T]]
     normals = np.cross(b - a, c - a)
     polygon_normals = np.add.reduceat(normals, fan_starts)
     facing = np.einsum("ij,ij->i", normals, np.repeat(polygon_normals, fan_sizes, axis=0))
@@ -31,12 +32,12 @@ def triangulate(polygons: Rows, vertices: Float[np.ndarray, "n 3"]) -> Int[np.nd
 
     quads = np.flatnonzero(folded & (sizes == 4))
     other_diagonal = starts[quads, None, None] + [[1, 2, 3], [1, 3, 0]]
-    triangles[fan_starts[quads, None] + [0, 1]] = corners[other_diagonal]
+    triangles[fan_starts[quads, None] + [0, 1]] = other_diagonal
     for face in np.flatnonzero(folded & (sizes > 4)):
         ring = corners[starts[face] :][: sizes[face]]
         ears = _clip_ears(vertices[ring], polygon_normals[face])
-        triangles[fan_starts[face] :][: len(ears)] = ring[ears]
-    return triangles
+        triangles[fan_starts[face] :][: len(ears)] = starts[face] + ears
+    return Polygons(corners, sizes, triangles)
 
 
 def strip_triangles(strip: Int[np.ndarray, " n"]) -> Int[np.ndarray, "f 3"]:

@@ -31,7 +31,7 @@ def read(path: Path) -> Stored:
     return Stored(corners[is_first], (np.cumsum(is_first) - 1)[first].reshape(-1, 3))
 
 
-def write(file: BinaryIO, shape: Shape) -> None:
+def write(file: BinaryIO, shape: Shape, *_: object) -> None:
     """Binary, unless float32 would move a vertex by a millionth of the shape's size."""
     corners = shape.vertices.take(shape.faces, axis=0)
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])

@@ -92,7 +92,7 @@ def holds_points(path: Path) -> bool:
     )
 
 
-def write(file: BinaryIO, shape: Shape, suffix: str) -> None:
+def write(file: BinaryIO, shape: Shape, *_: object, suffix: str) -> None:
     formats, names = ["%r"] * 3, ["x", "y", "z"]
     if shape.colours is not None:
         # PTS has an intensity column before the colours.

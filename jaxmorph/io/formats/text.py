@@ -109,3 +109,19 @@ def write_rows(file: BinaryIO, row_format: str, *tables: Num[np.ndarray, "rows _
     for start in range(0, len(present[0]), _ROWS_PER_WRITE):
         block = np.hstack([table[start : start + _ROWS_PER_WRITE] for table in present])
         file.write((row_format * len(block) % tuple(block.ravel().tolist())).encode())
+
+
+def write_polygons(
+    file: BinaryIO,
+    start: str,
+    corner_format: str,
+    corners: Num[np.ndarray, "corners c"],
+    sizes: Int[np.ndarray, " polygons"],
+) -> None:
+    """A line for each polygon: `start`, with its size in place of any `{}`, then its corners."""
+    formats = {size: start.format(size) + corner_format * size + "\n" for size in np.unique(sizes)}
+    ends = np.r_[0, np.cumsum(sizes)]
+    for first in range(0, len(sizes), _ROWS_PER_WRITE):
+        block = sizes[first : first + _ROWS_PER_WRITE].tolist()
+        numbers = corners[ends[first] : ends[first + len(block)]].ravel().tolist()
+        file.write(("".join(map(formats.__getitem__, block)) % tuple(numbers)).encode())

@@ -18,7 +18,6 @@ from jaxmorph.ops.nearest import map_blocks
 from jaxmorph.ops.sampling import farthest_points
 
 # These were chosen on damaged training shapes of FAUST_r and SMAL_r.
-_SAMPLINGS = 4
 # The blend's width, and the length of a normal, in spacings of one sampling.
 _BLEND_WIDTH, _NORMAL_LENGTH = 0.45, 0.6
 # Eigenfunction k of the template counts exp(−k / this) in a descriptor.
@@ -46,6 +45,7 @@ class PointEncoder(nn.Module):
     families: int
     points: int
     dtype: str
+    samplings: int = 4
 
     traits = Traits(invariant=True, scans=True, goal_sharpening=8)
 
@@ -64,7 +64,7 @@ class PointEncoder(nn.Module):
         vertices, normals = jnp.asarray(x.vertices), jnp.asarray(x.normals)
         # Starting from the extremes makes the samples independent of the vertices' order.
         outermost = jnp.argmax(jnp.sum(vertices**2, axis=1) * x.mask)
-        starts = farthest_points(vertices, x.mask, outermost[None], _SAMPLINGS)[0]
+        starts = farthest_points(vertices, x.mask, outermost[None], self.samplings)[0]
         samples = farthest_points(vertices, x.mask, starts, self.points)
 
         def describe(chosen: Array) -> Float[Array, "points c"]:

@@ -115,7 +115,7 @@ def test_skinned_mesh_follows_its_joints_and_morph_weights_but_not_its_node(load
     ("fault", "cause"),
     [
         ({"extensionsRequired": ["KHR_draco_mesh_compression"]}, "without compression"),
-        ({"buffers": [{"uri": "other.bin"}]}, "outside"),
+        ({"buffers": [{"uri": "other.bin"}]}, "missing"),
         ({"nodes": [{"mesh": 0, "children": [0]}]}, "twice"),
         ({"nodes": [{}]}, "empty"),
         ({"accessor": {"count": 3}}, "out of range"),

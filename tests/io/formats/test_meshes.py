@@ -94,7 +94,7 @@ BAD = {
     "cut_called_solid.stl": (stl(b"solid part")[:-9], "truncated"),
     "zero_count.stl": (stl(b"", count=0), "promises 0 triangles"),
     "cut_ascii.stl": (ASCII_STL[:-14], "truncated"),
-    "model.fbx": ("Kaydara", "unknown format"),
+    "model.fbx": ("Kaydara", "Blender"),
 }
 
 

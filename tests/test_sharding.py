@@ -5,13 +5,13 @@ import sys
 
 import numpy as np
 
-from jaxmorph.evaluation.sharding import job_pool, run_jobs
+from jaxmorph.sharding import job_pool, run_jobs
 
 SCRIPT = """
 import sys, threading
 import jax, numpy as np
 from jaxmorph.errors import InputError
-from jaxmorph.evaluation.sharding import job_pool, run_jobs
+from jaxmorph.sharding import job_pool, run_jobs
 
 address, host = sys.argv[1], int(sys.argv[2])
 jax.distributed.initialize(

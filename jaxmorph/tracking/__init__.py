@@ -1,0 +1,1 @@
+"""One mesh through all the frames of a take."""
