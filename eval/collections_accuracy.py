@@ -1,6 +1,7 @@
 """Score `track` and `atlas` against known correspondence.
 
     python eval/collections_accuracy.py track SEQUENCE.npz [--camera] [--icp STIFFNESS]
+    PYTHONPATH=train python eval/collections_accuracy.py generate TAKE.npz [--seed 0]
     python eval/collections_accuracy.py faust FAUST_r [--split train]
     python eval/collections_accuracy.py landmarks FOLDER
 
@@ -17,6 +18,7 @@ import igl
 import numpy as np
 import trimesh
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation, Slerp
 
 import jaxmorph as jm
 from jaxmorph.datasets.benchmarks import faust_pairs
@@ -51,6 +53,22 @@ def scans(frames: list[jm.Shape], camera: bool) -> Iterator[np.ndarray]:
             np.c_[seen.pixels % size, seen.pixels // size, seen.nearness][:, axes] / scale + low
         )
         yield rng.permutation(points)[:POINTS]
+
+
+def generate(path: Path, seed: int) -> None:
+    """A take to choose settings on: a body for an odd seed, and an animal for an even one."""
+    from rigged_figures import animal_cases, body_cases
+
+    rng = np.random.default_rng(seed)
+    case, _, poses = next(body_cases(rng) if seed % 2 else animal_cases(rng, (4000, 4000)))
+    keys, still = [{}, *poses[:3]], Rotation.identity()
+    paths = {
+        bone: Slerp(range(len(keys)), Rotation.concatenate([key.get(bone, still) for key in keys]))
+        for bone in case.figure.bones
+    }
+    times = np.linspace(0, len(keys) - 1, 30 if seed % 2 else 16)
+    frames = [case.figure.posed({bone: turn(t) for bone, turn in paths.items()}) for t in times]
+    np.savez(path, vertices=frames, faces=case.figure.faces)
 
 
 def icp_track(template: jm.Shape, clouds: list[np.ndarray], stiffness: float) -> np.ndarray:
@@ -140,7 +158,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("action", choices=("track", "faust", "landmarks"))
+    parser.add_argument("action", choices=("track", "generate", "faust", "landmarks"))
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("data", type=Path)
     parser.add_argument("--camera", action="store_true")
     parser.add_argument("--icp", type=float, nargs="*", default=[], help="stiffnesses to try")
@@ -148,6 +167,8 @@ def main() -> None:
     args = parser.parse_args()
     if args.action == "track":
         score_track(args.data, args.camera, args.icp)
+    elif args.action == "generate":
+        generate(args.data, args.seed)
     elif args.action == "faust":
         score_faust(args.data, args.split)
     else:

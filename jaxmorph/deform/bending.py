@@ -56,14 +56,6 @@ class Bender:
         forces = [np.bincount(tails, a, count) - np.bincount(heads, a, count) for a in doubled.T]
         return self.solver(1, pull)(np.stack(forces, axis=1) + pull[:, None] * near)
 
-    def with_turns(self, turns: np.ndarray, near: Vertices, pull: np.ndarray) -> Vertices:
-        """The shape whose edges are those at rest, turned by `turns`."""
-        tails, heads = self.links.T
-        edges = self.rest[tails] - self.rest[heads]
-        return self.with_edges(
-            np.einsum("eij,ej->ei", turns[tails] + turns[heads], edges), near, pull
-        )
-
     def smooth_turns(self, deformed: Vertices) -> Float[np.ndarray, "n 3 3"]:
         """Those of whole neighbourhoods, so that a bump counts as form and not as a turn."""
         field = self._smoothing(

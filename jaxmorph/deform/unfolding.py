@@ -1,84 +1,164 @@
-"""Lay a mesh on another surface without folds. A map keeps no order where it crowds vertices."""
+"""Lay a mesh on another without folds. A map keeps no order where it crowds vertices.
+
+Lengths are in √area. The settings were chosen on training shapes of FAUST_r and SMAL_r.
+"""
+
+from typing import NamedTuple
 
 import igl
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
 from scipy.spatial import KDTree
 
-from jaxmorph.geometry.geodesics import edge_graph
-from jaxmorph.geometry.mesh import Faces, Vertices, area_vectors, lengths, unit_rows, vertex_normals
+from jaxmorph.geometry.closest import closest_points
+from jaxmorph.geometry.mesh import (
+    Faces,
+    Vertices,
+    area_vectors,
+    drop_unused,
+    face_areas,
+    incidence,
+    lengths,
+    unit_rows,
+    vertex_normals,
+)
 from jaxmorph.geometry.repair import orient_outward, weld
-from jaxmorph.geometry.working import WorkingCopy
 
-_ROUNDS = 60
-# A face is mended if it leans from the surface by more than this cosine, or has shrunk this far.
-_UPRIGHT, _COLLAPSED = 0.25, 0.04
-# After every so many rounds, a further ring around each stubborn fold may move.
-_WIDEN_EVERY = 12
+# Positions with normals of this length: the sides of an ear then lie well apart.
+_NORMAL_LENGTH = 0.015
+_SMOOTHING_ROUNDS, _SEARCH_ROUNDS, _TRIALS = 10, 150, 6
+# A face is mended if it leans from the surface beyond this cosine, or has shrunk to this share.
+_UPRIGHT, _COLLAPSED = 0.2, 0.04
+Oriented = Float[np.ndarray, "n 6"]
+
+
+def _oriented(points: Vertices, faces: Faces, facing_as: Vertices) -> Oriented:
+    around = incidence(faces, len(points))
+    normals = unit_rows(around @ (around.T @ vertex_normals(facing_as, faces)))
+    return np.c_[points, _NORMAL_LENGTH * normals]
 
 
 class Ground:
-    """A shape to lie on, less any floor, in the coordinates of its working copy."""
+    """A mesh to lie on."""
 
-    def __init__(
-        self, points: Vertices, faces: Faces, usable: np.ndarray, work: WorkingCopy
-    ) -> None:
-        faces = faces[usable[faces].all(axis=1)]
-        self._points, self._faces, self.is_mesh = points, faces, len(faces) > 0
-        if self.is_mesh:
-            self._faces = faces = orient_outward(points, weld(points, faces)[0])
-            self._tree, self._normals = igl.AABB(), unit_rows(area_vectors(points, faces))
-            self._tree.init(points, faces)
-        else:
-            self._points, self._normals = work.vertices, work.normals
-            self._tree = KDTree(work.vertices)
+    def __init__(self, points: Vertices, faces: Faces) -> None:
+        points, faces, _ = drop_unused(points, orient_outward(points, weld(points, faces)[0]))
+        self._points, self._faces = points, faces
+        self._normals, self._boxes = unit_rows(area_vectors(points, faces)), igl.AABB()
+        self._boxes.init(points, faces)
+        self._oriented = _oriented(points, faces, points)
+        self._tree = KDTree(self._oriented, balanced_tree=False)
 
     def nearest(self, points: Vertices) -> tuple[Vertices, Vertices]:
-        """The spots, and the normals there. On a cloud they lie in its tangent planes."""
-        if self.is_mesh:
-            _, found, spots = self._tree.squared_distance(self._points, self._faces, points)
-            return spots, self._normals[found]
-        found = self._tree.query(points)[1]
-        normals = self._normals[found]
-        heights = np.einsum("nd,nd->n", points - self._points[found], normals)
-        return points - heights[:, None] * normals, normals
+        """The spots, and the normals there."""
+        _, found, spots = self._boxes.squared_distance(self._points, self._faces, points)
+        return spots, self._normals[found]
+
+    def nearest_facing(self, points: Oriented) -> Oriented:
+        starts = self._tree.query(points, eps=0.2)[1]
+        return closest_points(points, starts, self._oriented, self._faces).blend(self._oriented)
+
+
+class _Sheet(NamedTuple):
+    """The faces that may be mended, the area that each should have, and those at each vertex."""
+
+    faces: Faces
+    areas: Float[np.ndarray, " f"]
+    around: sparse.csr_array
+    ground: Ground
+
+    def costs(
+        self, corners: Float[np.ndarray, "k 3 3"], faces: Int[np.ndarray, " k"]
+    ) -> np.ndarray:
+        """0 for a sound face, and from 1 to 2 for another."""
+        vectors = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) / 2
+        heights = np.einsum("nd,nd->n", vectors, self.ground.nearest(corners.mean(axis=1))[1])
+        areas = self.areas[faces]
+        lacking = np.maximum(_UPRIGHT * lengths(vectors), _COLLAPSED * areas) - heights
+        return (lacking >= 0) * (1 + np.tanh(lacking / areas))
+
+
+def _spans(points: np.ndarray, faces: Faces) -> Float[np.ndarray, " f"]:
+    return np.sum((points[faces] - points[np.roll(faces, 1, axis=1)]) ** 2, axis=(1, 2))
+
+
+def _smoothed(sheet: _Sheet, points: Oriented, rest: Oriented) -> Vertices:
+    """The corners of bad faces move to the middle of theirs, the stretched ones pulling most."""
+    active, at_rest = np.arange(len(sheet.faces)), _spans(rest, sheet.faces)
+    for _ in range(_SMOOTHING_ROUNDS):
+        bad = active[sheet.costs(points[:, :3][sheet.faces[active]], active) > 0]
+        if not len(rows := np.unique(sheet.faces[bad])):
+            break
+        around = sheet.around[rows]
+        active = np.unique(around.indices)
+        faces, around = sheet.faces[active], around[:, active]
+        pulls = np.sqrt(_spans(points, faces)) / at_rest[active] + 1e-12
+        middles = around @ (pulls[:, None] * points[faces].mean(axis=1)) / (around @ pulls)[:, None]
+        points[rows] = sheet.ground.nearest_facing(middles)
+    return points[:, :3]
+
+
+def _searched(sheet: _Sheet, points: Vertices) -> Vertices:
+    """Corners that share no face try spots nearby, and keep one that mends more than it mars."""
+    rng, faces = np.random.default_rng(0), sheet.faces
+    costs = sheet.costs(points[faces], np.arange(len(faces)))
+    ranks, strides = np.zeros(len(points)), np.resize([1.0, 2.0], _TRIALS)[:, None, None]
+    for _ in range(_SEARCH_ROUNDS):
+        if not len(suspects := np.unique(faces[costs > 0])):
+            break
+        ranks[suspects], around = rng.random(len(suspects)), sheet.around[suspects]
+        highest = np.maximum.reduceat(ranks[faces[around.indices]].max(axis=1), around.indptr[:-1])
+        rows = suspects[ranks[suspects] >= highest]
+        ranks[suspects], around = 0, sheet.around[rows]
+        touched, starts = around.indices, around.indptr[:-1]
+        owner, corners = (
+            np.repeat(np.arange(len(rows)), np.diff(around.indptr)),
+            points[faces[touched]],
+        )
+        shares = rng.random((_TRIALS, len(touched), 1)) ** 3
+        aims = np.add.reduceat(shares * corners.mean(axis=1), starts, 1) / np.add.reduceat(
+            shares, starts, 1
+        )
+        spots = points[rows] + strides * (aims - points[rows])
+        spots = sheet.ground.nearest(spots.reshape(-1, 3))[0].reshape(spots.shape)
+        tried = np.where(
+            (faces[touched] == rows[owner, None])[..., None], spots[:, owner, None], corners
+        )
+        found = sheet.costs(tried.reshape(-1, 3, 3), np.tile(touched, _TRIALS)).reshape(_TRIALS, -1)
+        totals = np.add.reduceat(found, starts, axis=1)
+        best, better = (
+            totals.argmin(axis=0),
+            totals.min(axis=0) < np.add.reduceat(costs[touched], starts),
+        )
+        points[rows[better]] = spots[best[better], np.flatnonzero(better)]
+        changed = np.flatnonzero(better[owner])
+        costs[touched[changed]] = found[best[owner[changed]], changed]
+    return points
 
 
 def unfolded(
-    rest: Vertices, faces: Faces, guess: Vertices, movable: Bool[np.ndarray, " n"], ground: Ground
+    rest: Vertices,
+    faces: Faces,
+    guess: Vertices,
+    bent: Vertices,
+    movable: Bool[np.ndarray, " n"],
+    ground: Ground,
 ) -> Vertices:
-    """Put the `movable` vertices of `guess` on the ground, and smooth folds out along it."""
-    points, normals = guess.copy(), np.zeros_like(guess)
-    points[movable], normals[movable] = ground.nearest(guess[movable])
-    if not len(faces):
-        return points
+    """Put the `movable` vertices of `guess` on the ground. The smoother `bent` gives normals."""
     faces, standing = weld(rest, faces)
     faces = orient_outward(rest, faces)
-    links, faces = edge_graph(rest, faces).sign(), faces[movable[faces].all(axis=1)]
-    areas, degrees = lengths(area_vectors(rest, faces)), links.sum(axis=1)[:, None]
-    areas *= lengths(area_vectors(points, faces)).sum() / (areas.sum() or 1)
-    # A cloud's normals have no sure sign, and an open sheet's is its file's choice.
-    signs = np.sign(np.einsum("nd,nd->n", vertex_normals(guess, faces), normals))
-    sign = np.sign(signs.sum()) or 1
-    active = np.arange(len(faces))
-    for index in range(_ROUNDS):
-        vectors = area_vectors(points, faces[active])
-        if ground.is_mesh:
-            facing = sign * ground.nearest(points[faces[active]].mean(axis=1))[1]
-        else:
-            facing = unit_rows(area_vectors(guess, faces[active]))
-        height = np.einsum("nd,nd->n", vectors, facing)
-        bad = height <= np.maximum(_UPRIGHT * lengths(vectors), _COLLAPSED * areas[active])
-        moving = (
-            np.bincount(faces[active[bad & (areas[active] > 0)]].ravel(), minlength=len(points)) > 0
-        )
-        if not moving.any():
-            break
-        for _ in range(index // _WIDEN_EVERY):
-            moving |= links @ moving > 0
-        rows = np.flatnonzero(moving & movable)
-        points[rows] = ground.nearest(
-            0.3 * points[rows] + 0.7 * (links[rows] @ points) / degrees[rows]
-        )[0]
-        active = np.flatnonzero(moving[faces].any(axis=1))
-    return points[standing]
+    faces = faces[movable[faces].all(axis=1) & (face_areas(rest, faces) > 1e-14)]
+    points = np.where(movable[:, None], ground.nearest(guess)[0], guess)
+    if not len(faces):
+        return points
+    # A mirrored match turns the winding, and an open sheet's outside is its file's choice.
+    probes = faces[:: len(faces) // 2000 + 1]
+    if np.vdot(area_vectors(bent, probes), ground.nearest(guess[probes].mean(axis=1))[1]) < 0:
+        faces = faces[:, ::-1]
+    areas = face_areas(rest, faces)
+    areas *= face_areas(bent, faces).sum() / areas.sum()
+    sheet = _Sheet(faces, areas, incidence(faces, len(rest)).tocsr(), ground)
+    oriented, used = _oriented(points, faces, bent), np.unique(faces)
+    oriented[used] = ground.nearest_facing(oriented[used])
+    return _searched(sheet, _smoothed(sheet, oriented, _oriented(rest, faces, rest)))[standing]

@@ -119,11 +119,11 @@ def _without_noise(points: Points, patches: Patches) -> Bool[np.ndarray, " n"]:
 def clean_sample(points: Points, count: int) -> Int[np.ndarray, " kept"]:
     """At most `count` of the points, in an order that depends only on their values."""
     kept = scrambled(points)[: _THINNED * count]
-    # A crowded part would pass for the bulk, so the bulk is measured on an even sample.
     sample = points[kept[: _EXAMINED * count]]
-    sample = sample[_radii(sample, sample) < _STRAY_RADII**3]
-    sample = sample[_evened(sample)[0]]
-    kept = kept[_radii(points[kept], sample) <= _STRAY_RADII]
+    if _radii(points[kept], sample).max() > _STRAY_RADII:
+        # A crowded part would pass for the bulk, so the bulk is measured on an even sample.
+        sample = sample[_radii(sample, sample) < _STRAY_RADII**3]
+        kept = kept[_radii(points[kept], sample[_evened(sample)[0]]) <= _STRAY_RADII]
     kept = kept[first_in_cells(points[kept], 1e-4 * np.ptp(points[kept], axis=0).max() or 1)]
     kept = kept[spread_out(points[kept], _EXAMINED * count)]
     even, patches = _evened(points[kept])

@@ -77,13 +77,20 @@ def on_target(result: Fitted) -> Points:
     """
     (source, target), moved, work = result.pair.sides, result.there, result.pair.source.work
     seen = np.asarray(moved.evidence.matched) | (not target.work.rim.any())
-    guess = Follower(work, source.points).follow(
-        np.where(seen[:, None], moved.places, moved.bent), moved.maps
+    follower, places = (
+        Follower(work, source.points),
+        np.where(seen[:, None], moved.places, moved.bent),
     )
+    guess = follower.follow(places, moved.maps)
+    if not (source.shape.is_mesh and target.shape.is_mesh):
+        return guess
     movable = source.usable & (work.lifting @ seen > 0.5)
     movable = movable if work.parts is None else movable & (work.parts < 0)
-    ground = Ground(target.points, target.shape.faces, target.usable, target.work)
-    return unfolded(source.points, source.shape.faces, guess, movable, ground)
+    ground = Ground(
+        target.points, target.shape.faces[target.usable[target.shape.faces].all(axis=1)]
+    )
+    bent = follower.follow(moved.bent, moved.maps)
+    return unfolded(source.points, source.shape.faces, guess, bent, movable, ground)
 
 
 def _landing(points: Points, target: PreparedShape) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

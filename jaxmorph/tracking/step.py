@@ -20,7 +20,7 @@ from jaxmorph.ops.nearest import nearest_both_ways
 from jaxmorph.ops.segments import rows
 
 # Against a unit descriptor: the length of a step from the expected place, and of a normal.
-_PLACE, _NORMAL = 5.0, 0.03
+_PLACE, _NORMAL = 3.5, 0.04
 _SAMPLINGS = 1
 # A point of the frame this far from the fitted template is not explained by it.
 _ASTRAY = 0.025

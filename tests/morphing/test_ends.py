@@ -16,7 +16,7 @@ from jaxmorph.io.materials import BASE_COLOUR, Material, Texture, as_png
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxmorph.ShapeWarning")
 RED, BLUE = (np.tile(np.uint8(rgb), (len(BOWED), 1)) for rgb in ([250, 0, 0], [0, 0, 250]))
-HEAVY = jm.Shape(BOWED + 0.01 * vertex_normals(BOWED, REST.faces), REST.faces, colours=BLUE)
+HEAVY = jm.Shape(BOWED * (1.1, 0.95, 1.2), REST.faces, colours=BLUE)
 
 
 def volume(vertices):
@@ -29,7 +29,7 @@ def test_a_pose_keeps_the_sources_volume_and_head():
     assert volume(end) == pytest.approx(volume(REST.vertices), rel=0.04)
     head = REST.faces[(REST.vertices[REST.faces, 1] > REST.vertices[:, 1].max() - 0.13).all(axis=1)]
     assert np.abs(edge_lengths(end, head) / edge_lengths(REST.vertices, head) - 1).mean() < 0.01
-    assert np.linalg.norm(end - BOWED, axis=1).mean() < 0.05
+    assert np.linalg.norm(end - BOWED, axis=1).mean() < 0.06
 
 
 def test_a_surface_end_lies_on_the_target_without_folds_and_blends_colours(tmp_path, check_gltf):

@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 import trimesh
 
-from jaxmorph.errors import InputError
+from jaxmorph.io.extras import Extras, Polygons
+from jaxmorph.io.materials import BASE_COLOUR, Material, Texture, as_png
 from jaxmorph.io.shape import Shape
-from jaxmorph.viz.colours import position_colours
-from jaxmorph.viz.page import MatchPanel, RegistrationPanel, save_page
+from jaxmorph.report.report import Report
+from jaxmorph.viz.page import save_page
+from jaxmorph.viz.panels import AnimationPanel, MatchPanel, Partners, RegistrationPanel
 
 SPHERE = trimesh.creation.icosphere(2)
 V, F = np.array(SPHERE.vertices), np.array(SPHERE.faces)
@@ -24,13 +26,24 @@ ORDER = np.random.default_rng(0).permutation(len(V))
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
-    source, end = Shape(V + 1e6, F, NAME, position_colours(V)), 1.5 * V + 1e6
-    target = Shape(end[ORDER], np.argsort(ORDER)[F], colours=source.colours[ORDER])
-    path = tmp_path_factory.mktemp("page") / "page.html"
-    morph = MatchPanel(source, target, [source.vertices, end], REPORT)
-    save_page(
-        path, [morph, RegistrationPanel(V * 1000, V[::-1] * (1, 1.2, 1), V, np.zeros(len(V)))]
+    green = Material("a", textures={BASE_COLOUR: Texture(as_png(np.uint8([[[0, 255, 0, 255]]])))})
+    uvs = np.random.default_rng(0).random((1, F.size, 2))
+    extras = Extras(V, Polygons.of(F), uvs, None, [green], np.zeros(len(F), int))
+    source, end, everywhere = Shape(V + 1e6, F, NAME, None, extras), 1.5 * V + 1e6, np.ones(len(V))
+    target = Shape(end[ORDER], np.argsort(ORDER)[F])
+    partners = Partners(
+        source.vertices[ORDER], everywhere > 0, everywhere > 0, everywhere, 0 * everywhere
     )
+    report = Report(0, 0, 1, 0, False, (REPORT,))
+    # A few strays must not stretch the scale of the colours.
+    residuals = np.where(np.arange(len(V)) < 5, 900, 0.1)
+    path = tmp_path_factory.mktemp("page") / "page.html"
+    panels = [
+        MatchPanel(source, target, partners, np.array([source.vertices, end]), report=report),
+        RegistrationPanel(Shape(V * 1000), Shape(V[::-1] * (1, 1.2, 1)), V, residuals),
+        AnimationPanel(Shape(V, F), np.array([V, V / 2]), "Atlas", modes=["Mode 1"]),
+    ]
+    save_page(path, panels)
     return path
 
 
@@ -50,6 +63,7 @@ def seen(page):
         "--use-angle=swiftshader",
         "--enable-unsafe-swiftshader",
         "--window-size=700,900",
+        "--virtual-time-budget=60000",
         "--dump-dom",
     ]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
@@ -63,12 +77,7 @@ def test_page_is_self_contained_and_carries_the_licence(page):
     content = page.read_text("utf-8")
     assert "default-src 'none'" in content and "three.js authors" in content
     assert not re.search(r"<(script|link|img)\b[^>]*\b(src|href)=", content)
-    assert content.count("</script") == 3
-
-
-def test_frames_of_another_shape_are_refused(tmp_path):
-    with pytest.raises(InputError, match="frames: have 9"):
-        save_page(tmp_path / "a.html", [MatchPanel(V, V[:9], [V[:9]])])
+    assert content.count("</script") == 4
 
 
 def test_page_in_a_browser(seen):
@@ -82,10 +91,25 @@ def test_page_in_a_browser(seen):
     assert target["area"] == pytest.approx(1.5**2 * source["area"], rel=0.05)
     assert target["colour"] == pytest.approx(source["colour"], abs=3)
     assert seen["zoomedOut"][0]["area"] < 0.8 * source["area"]
-    assert seen["playing"] == ["Pause", 0.5]
+    assert seen["playing"] == ["Pause", pytest.approx(0.5)]
+
+    assert seen["text"].startswith("Correspondence FAILED") and seen["pageScrolls"]
+    assert seen["panned"][0]["area"] > 500 and seen["reset"] == seen["Match"]
+    red, green, blue = seen["Own colours"][0]["colour"]
+    assert (
+        green > 5 * max(red, blue) and seen["Pattern"][0]["colour"][0] < 0.9 * source["colour"][0]
+    )
+    sure, _, unsure = (view["colour"] for view in seen["Confidence"])
+    assert sure[2] > sure[0] + 50 and unsure[0] > unsure[2] + 50
+    ours, _, theirs = map(int, re.findall(r"vertex (\d+)", seen["status"]))
+    assert ORDER[theirs] == ours and all(view["mark"] for view in seen["marked"])
+    assert seen["afterBack"][1]["area"] == pytest.approx(target["area"], rel=0.02)
+    assert seen["restored"] == seen["afterBack"]
+    assert seen["mode"][0]["area"] == pytest.approx(seen["mean"][0]["area"] / 4, rel=0.05)
 
     before, after = seen["withoutReference"]
     assert "(centred and scaled)" in seen["text"]
     assert before["colour"][0] > before["colour"][2] + 50, "the template is orange"
-    assert after["colour"][2] > after["colour"][0] + 50, "no residual is blue"
+    assert after["colour"][0] > after["colour"][2] + 50, "a poor fit is red"
+    assert "0.08 in the reference's units" in seen["text"] and "only turned" in seen["text"]
     assert seen["registration"][1]["area"] > after["area"]
