@@ -24,11 +24,11 @@ from jaxmorph.matching.fitting import Fitted, fitted
 from jaxmorph.matching.pair import Pair
 from jaxmorph.preparation.prepared import PreparedShape
 from jaxmorph.progress import show_progress, track
-from jaxmorph.report.verdict import FAILING_ERROR
+from jaxmorph.report.verdict import FAILING_ERROR, NO_OPINION, expected_error, signs_of
 
 # Errors are fitted within this range. Unlike things, which have no true map, count as its top.
 RANGE = 0.004, 0.3
-SCORED = 200
+SCORED, DETAIL = 200, 7
 
 
 class Trial(NamedTuple):
@@ -67,17 +67,50 @@ def all_trials(sets: Path, count: int) -> list[Trial]:
     return trials
 
 
+def regression(signs: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """No sign of trouble may count in a result's favour. Detail is the one sign that is none."""
+    ways = np.where(np.arange(signs.shape[1] - 1) == DETAIL, -1, 1)
+    middles, middle = np.average(signs[:, :-1], 0, weights), np.average(wanted, 0, weights)
+    roots = np.sqrt(weights)
+    slopes = (
+        ways * nnls(roots[:, None] * ways * (signs[:, :-1] - middles), roots * (wanted - middle))[0]
+    )
+    return np.r_[slopes, middle - middles @ slopes]
+
+
 def report(trials: list[Trial]) -> None:
-    signs = np.array([trial.result.signs for trial in trials], float)
+    results = [trial.result for trial in trials]
+    signs, blind = (
+        np.array(
+            [
+                signs_of((r.there.evidence, r.back.evidence), r.pair.copies, opinion or r.opinion)
+                for r in results
+            ]
+        )
+        for opinion in (None, NO_OPINION)
+    )
     errors = np.array([trial.errors.mean() for trial in trials])
-    wanted = np.log(errors.clip(*RANGE))
-    # No sign of trouble may count in a result's favour.
-    slopes = nnls(signs - signs.mean(axis=0), wanted - wanted.mean())[0]
-    intercept = np.mean(wanted - signs @ slopes)
-    flagged = np.exp(signs @ slopes + intercept) > FAILING_ERROR
-    print(f"_SLOPES = {slopes.round(3).tolist()}\n_INTERCEPT = {intercept:.3f}")
+    wanted, known = (
+        np.log(errors.clip(*RANGE)),
+        np.array([r.opinion.strangeness < 0.5 for r in results]),
+    )
+    slopes = (
+        regression(signs, wanted, 1.0 * known),
+        regression(blind, wanted, np.where(known, 0.4, 1)),
+    )
+    expected = np.array(
+        [expected_error(s, r.opinion, slopes) for s, r in zip(signs, results, strict=True)]
+    )
+    print(
+        *(
+            f"{name}_OPINION = {s.round(3).tolist()}"
+            for name, s in zip(("WITH", "WITHOUT"), slopes, strict=True)
+        ),
+        sep="\n",
+    )
     for label, chosen in ("over 10", errors > 0.1), ("under 5", errors < 0.05):
-        print(f"Flagged {flagged[chosen].sum()} of {chosen.sum()} results with error {label}")
+        flagged = expected[chosen] > FAILING_ERROR
+        print(f"Flagged {flagged.sum()} of {len(flagged)} results with error {label}")
 
 
 def main() -> None:
@@ -85,7 +118,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("sets", type=Path)
-    parser.add_argument("--pairs", type=int, default=9, help="of each set")
+    parser.add_argument("--pairs", type=int, default=8, help="of each set")
     args = parser.parse_args()
     with show_progress():
         report(all_trials(args.sets, args.pairs))

@@ -17,7 +17,7 @@ from jaxmorph.matching.pair import FirstMap, Pair
 from jaxmorph.matching.shapes import copied
 from jaxmorph.models.store import Model
 from jaxmorph.preparation.prepared import PreparedShape
-from jaxmorph.report.verdict import Opinion
+from jaxmorph.report.verdict import NO_OPINION, Opinion
 
 
 def _record(fit: Fitted) -> Arrays:
@@ -71,6 +71,6 @@ def _prepared(shape: Shape, known: Arrays) -> PreparedShape:
 
 def refined(mean: PreparedShape, shape: Shape, known: Arrays) -> Arrays:
     """Fit the mean build from the places found, and lay all the template's vertices there."""
-    fit = _from_places(Pair(mean, _prepared(shape, known)), known["places"], Opinion(0, 0))
+    fit = _from_places(Pair(mean, _prepared(shape, known)), known["places"], NO_OPINION)
     vertices = fit.pair.target.work.frame.restore(on_target(fit))
     return {"vertices": vertices}

@@ -22,7 +22,7 @@ from jaxmorph.report.evidence import Evidence
 
 MIRROR = np.array([-1, 1, 1], np.float32)
 # The settings were chosen on the sets that `eval/damaged_sets.py` makes. Lengths are in √area.
-_AGREEMENT, _LEAN, _LEAD_BLUR = 0.05, 8.0, 8
+_AGREEMENT, _LEAN, _LEAD_BLUR, _DISSENT_BLUR = 0.05, 8.0, 8, 24
 # A surface whose normals have less of their variance along some axis bends into its mirror image.
 _LEAST_DEPTH = 0.04
 _HANDEDNESS_BLUR, _CLEARLY_LEFT = 16, -0.3
@@ -97,7 +97,8 @@ def side_of(x: Surface, y: Surface, first: Maps, bent: Bent, other: Bent) -> Sid
 
     held = plain.blur(jnp.maximum(bent.held, other.covered)[:, None], 2)[:, 0]
     drift = length(places - rows(y.vertices, first.forward))
-    return Side(bent, places, Evidence(held, drift, dissent, *flaws))
+    around = plain.blur(dissent[:, None], _DISSENT_BLUR)[:, 0]
+    return Side(bent, places, Evidence(held, drift, dissent, *flaws, around))
 
 
 @struct.dataclass

@@ -30,6 +30,8 @@ from jaxmorph.progress import stage
 
 # The spectral encoder's round trip is measured on this many vertices.
 _TRIP_PROBES = 256
+# With more of its area on a rim, a shape is a sheet or a part, whose spectrum says little.
+_OPEN = 0.04
 
 
 def method_of(model: Model) -> str:
@@ -136,7 +138,7 @@ def first_maps(pair: Pair, model: Model | None, options: MatchOptions) -> Iterat
     elif is_recognised(pair):
         order = ["points+spectral"] * (meshes and are_whole(pair)) + ["points", "rigid", "dispvox"]
     else:
-        order = ["rigid", "dispvox", *["spectral"] * meshes, "points"]
+        order = ["rigid", "dispvox", *["spectral"] * (meshes and are_whole(pair, _OPEN)), "points"]
     for name in order:
         if name == "rigid":
             yield from _rigid_maps(pair)

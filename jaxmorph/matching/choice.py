@@ -15,7 +15,7 @@ from jaxmorph.report.verdict import FAILING_ERROR
 
 # Expected errors, in √area, that end the search. Another method seldom betters the point encoder
 # on a kind of shape that it knows, and on other kinds a wrong map can look fair.
-_FAIR, _GOOD = FAILING_ERROR, 0.02
+_FAIR, _GOOD = FAILING_ERROR, 0.04
 # Symmetric shapes fit in several ways. A map that moves the source by √area, or mirrors it, must
 # have an expected error this many times smaller.
 _MOTION_FACTOR, _MIRROR_FACTOR = 3.0, 1.2
@@ -25,15 +25,18 @@ def _cost(result: Fitted) -> float:
     return result.expected_error * _MOTION_FACTOR**result.motion * _MIRROR_FACTOR**result.mirrored
 
 
-def _suffices(result: Fitted) -> bool:
-    return result.expected_error < (_FAIR if is_recognised(result.pair) else _GOOD)
+def _suffices(best: Fitted, tried: int) -> bool:
+    if is_recognised(best.pair):
+        return best.expected_error < _FAIR
+    # A first map that turns the shape may be one of several that fit.
+    return (_cost(best) if tried == 1 else best.expected_error) < _GOOD
 
 
 def best_of(pair: Pair, candidates: Iterable[FirstMap]) -> Fitted:
-    results = []
+    results: list[Fitted] = []
     for first in candidates:
         results.append(fitted(pair, first))
-        if _suffices(results[-1]):
+        if _suffices(min(results, key=_cost), len(results)):
             break
     return min(results, key=_cost)
 
@@ -51,7 +54,7 @@ def best_match(pair: Pair, model: Model | None, options: MatchOptions) -> Fitted
         sides = on_both(lambda side: off_its_floor(side, reader, pair.size), *pair.sides)
         pair = Pair(*sides, pair.landmarks)
     best = best_of(pair, first_maps(pair, model, options))
-    if not _suffices(best):
+    if not _suffices(best, tried=2):
         bare = Pair(off_a_plane(pair.source), off_a_plane(pair.target), pair.landmarks)
         if bare.sides != pair.sides:
             return min(best, best_of(bare, first_maps(bare, model, options)), key=_cost)

@@ -78,9 +78,9 @@ def described_map(
     return first_map((ours, theirs)), mirrored
 
 
-def are_whole(pair: Pair) -> bool:
+def are_whole(pair: Pair, rim_share: float = _WHOLE_RIM_SHARE) -> bool:
     """Whether next to none of either shape lies on a rim."""
-    return all(work.areas @ work.rim < _WHOLE_RIM_SHARE for work in pair.copies)
+    return all(work.areas @ work.rim < rim_share for work in pair.copies)
 
 
 @jax.jit

@@ -23,7 +23,7 @@ from jaxmorph.matching.rigid import as_placed
 from jaxmorph.models.store import bundled_model
 from jaxmorph.progress import stage
 from jaxmorph.report.evidence import Evidence
-from jaxmorph.report.verdict import Opinion, expected_error, signs_of
+from jaxmorph.report.verdict import NO_OPINION, Opinion, expected_error, signs_of
 
 _bend = jax.jit(bend)
 
@@ -51,7 +51,7 @@ class Fitted:
     there: Moved
     back: Moved
     mirrored: bool
-    signs: Float[np.ndarray, " signs"]
+    opinion: Opinion
     expected_error: float
 
     @cached_property
@@ -67,7 +67,7 @@ def _opinion(pair: Pair, there: Moved, back: Moved, mirrored: bool) -> Opinion:
     model = bundled_model("points")
     strangeness = max(on_both(lambda side: strangeness_of(side, model, pair.size), *pair.sides))
     if strangeness == 1:
-        return Opinion(0, 1)
+        return NO_OPINION
     both, discords = point_descriptors(pair, model, mirrored), []
     for moved, work, (ours, theirs) in zip(
         (there, back), pair.copies, (both, both[::-1]), strict=True
@@ -76,7 +76,7 @@ def _opinion(pair: Pair, there: Moved, back: Moved, mirrored: bool) -> Opinion:
         discords.append(
             np.average(1 - cosines.clip(0, 1), weights=work.areas * moved.evidence.held + 1e-12)
         )
-    return Opinion((1 - strangeness) * float(np.mean(discords)), strangeness)
+    return Opinion(float(np.mean(discords)), strangeness)
 
 
 def _restrained(moved: Moved, work: WorkingCopy, other: WorkingCopy, earlier: Points) -> Moved:
@@ -125,13 +125,12 @@ def fitted(pair: Pair, first: FirstMap, opinion: Opinion | None = None) -> Fitte
 
     same, flip = np.ones(3), MIRROR if mirrored else np.ones(3)
     out, back = moved(0, same, flip), moved(1, flip, same)
-    areas = pair.source.work.areas, pair.target.work.areas
     opinion = opinion or _opinion(pair, out, back, mirrored)
-    signs = signs_of((out.evidence, back.evidence), areas, opinion)
+    signs = signs_of((out.evidence, back.evidence), pair.copies, opinion)
     # Landmarks may ask for a motion that the surfaces do not show.
     if not len(pair.pins) and first.method not in ("features", "initial"):
         (source, target), placed = pair.copies, as_placed(*pair.copies)
         warp = first.warp if first.trained and first.warp else partial(transform, placed)
         out = _restrained(out, source, target, warp(source.vertices))
         back = _restrained(back, target, source, transform(np.linalg.inv(placed), target.vertices))
-    return Fitted(pair, first, out, back, mirrored, signs, expected_error(signs))
+    return Fitted(pair, first, out, back, mirrored, opinion, expected_error(signs, opinion))

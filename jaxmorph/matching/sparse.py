@@ -22,7 +22,7 @@ from jaxmorph.matching.fitting import Fitted, Moved
 from jaxmorph.matching.pair import FirstMap, Pair
 from jaxmorph.matching.rigid import Icp, as_placed, principal_axes, similarity
 from jaxmorph.report.evidence import Evidence
-from jaxmorph.report.verdict import Opinion, expected_error, signs_of
+from jaxmorph.report.verdict import NO_OPINION
 
 # With fewer points than this, neighbours no longer give a normal.
 FEWEST_POINTS = 200
@@ -32,6 +32,8 @@ _COHERENCE, _STIFFNESS = 1.4, 20.0
 # The blur of the points falls between these.
 _FIRST_BLUR, _LAST_BLUR = 0.2, 0.02
 _LANDMARK_PULL = 100.0
+# The verdict's signs need a surface. This, in √area, and the distance left stand in for them.
+_ERROR_PER_STRAIN = 0.3
 
 
 def is_sparse(pair: Pair) -> bool:
@@ -89,7 +91,7 @@ def _moved(work: WorkingCopy, other: WorkingCopy, bent: Points, maps: np.ndarray
     none, strain = 0 * gaps, np.abs(after - before).sum() / before.sum()
     # Between the other's few points, nothing can be said to be far.
     gaps = gaps * (len(bent) <= len(other.vertices))
-    evidence = Evidence(none + 1, none, gaps, none, none, none + strain)
+    evidence = Evidence(none + 1, none, gaps, none, none, none + strain, gaps)
     return Moved(bent, bent, nearest, maps, scale, evidence)
 
 
@@ -109,7 +111,7 @@ def sparse_fits(pair: Pair) -> Iterator[Fitted]:
             _moved(few, many, bent, maps),
             _moved(many, few, undone(many.vertices), their_maps),
         )[::step]
-        areas = pair.source.work.areas, pair.target.work.areas
-        signs = signs_of((there.evidence, back.evidence), areas, Opinion(0, 1))
+        moved = (there, back)[::step][0].evidence
+        expected = float(np.mean(moved.dissent + _ERROR_PER_STRAIN * moved.strain))
         first = FirstMap("sparse", there.nearest, back.nearest)
-        yield Fitted(pair, first, there, back, False, signs, expected_error(signs))
+        yield Fitted(pair, first, there, back, False, NO_OPINION, expected)

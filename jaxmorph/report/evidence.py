@@ -7,6 +7,8 @@ from jaxtyping import Array, Bool, Float
 
 Shares = Float[Array, " n"]
 _HELD = 0.4
+# Of all the signs, the two of dissent ranked the errors on damaged training shapes best.
+_DOUBTFUL = 0.08
 
 
 class Evidence(NamedTuple):
@@ -15,6 +17,7 @@ class Evidence(NamedTuple):
     `held` is near 1 if it has a partner. `drift` is the distance between the first map and the
     fitted one, and `dissent` that between the two fits. `gap` and `tilt` are what its own fit
     leaves, in position and in normal, and `strain` is the relative change of its edges.
+    `dissent_around` is a mean over the surface nearby.
     """
 
     held: Shares
@@ -23,6 +26,7 @@ class Evidence(NamedTuple):
     gap: Shares
     tilt: Shares
     strain: Shares
+    dissent_around: Shares
 
     @property
     def matched(self) -> Bool[Array, " n"]:
@@ -30,4 +34,4 @@ class Evidence(NamedTuple):
 
     @property
     def confidence(self) -> Shares:
-        return self.held * jnp.exp(-(self.drift + self.dissent) / 0.1)
+        return self.held * jnp.exp(-(self.dissent + self.dissent_around) / _DOUBTFUL)

@@ -1,7 +1,7 @@
 """One label-free score for any map: the mean error that maps with its signs usually have.
 
-It is a linear regression between logarithms. `eval/calibrate_verdict.py` fits its constants on
-generated shapes and damaged training shapes.
+It blends two linear regressions between logarithms, one with the point encoder's opinion and one
+without. `eval/calibrate_verdict.py` fits them on generated shapes and damaged training shapes.
 """
 
 from typing import NamedTuple
@@ -9,15 +9,20 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jaxmorph.geometry.working import WorkingCopy
 from jaxmorph.report.evidence import Evidence
 
 # An expected error beyond this much of √area is a failure.
-FAILING_ERROR = 0.07
-# The signs are those of `Evidence`, the smaller and larger unmatched shares, and the two of
-# `Opinion`. Below its floor, a sign is mostly noise.
-_FLOORS = np.array([0.01, 0.003, 0.001, 0.02, 0.02, 0.05, 0.2, 0.02, 0.5])
-_SLOPES = np.array([0.0, 0.4, 0.0, 0.0, 0.6, 0.03, 0.15, 0.5, 0.9])
-_INTERCEPT = 1.9
+FAILING_ERROR = 0.065
+# The signs are drift, dissent, gap, tilt and strain, the smaller and larger unmatched shares, the
+# shapes' detail and the discord. Below its floor, a sign is mostly noise.
+_FLOORS = np.array([0.01, 0.003, 0.001, 0.02, 0.02, 0.05, 0.2, 0.005, 0.02])
+# Slopes, then the intercept. A plain shape fits well in wrong ways too, so detail counts for one.
+WITH_OPINION = np.array([0, 0, 0, 0.34, 0.16, 0.14, 0.02, -0.1, 0.66, -0.246])
+WITHOUT_OPINION = np.array([0, 0.09, 0, 0.68, 0.64, 0, 0, -0.39, 0, -0.613])
+# The encoder agrees with its own mistakes, so it never has the whole say.
+_MOST_SAY = 0.7
+_USUAL_VERTICES = 5000
 
 
 class Opinion(NamedTuple):
@@ -30,17 +35,38 @@ class Opinion(NamedTuple):
     strangeness: float
 
 
+NO_OPINION = Opinion(0, 1)
+
+
+def _detail(work: WorkingCopy) -> float:
+    """How much the normals differ between neighbours, whatever the number of vertices."""
+    cosines = np.einsum("ed,ed->e", *work.normals[work.links.T])
+    return float(np.mean(1 - np.abs(cosines))) * len(work.vertices) / _USUAL_VERTICES
+
+
 def signs_of(
-    evidence: tuple[Evidence, Evidence], areas: tuple[np.ndarray, np.ndarray], opinion: Opinion
+    evidence: tuple[Evidence, Evidence], copies: tuple[WorkingCopy, WorkingCopy], opinion: Opinion
 ) -> Float[np.ndarray, " signs"]:
-    weights = [area * side.held for area, side in zip(areas, evidence, strict=True)]
+    """Their logarithms, and then 1."""
+    weights = [work.areas * side.held for work, side in zip(copies, evidence, strict=True)]
     means = [
-        np.array(side[1:]) @ w / (w.sum() + 1e-9) for w, side in zip(weights, evidence, strict=True)
+        np.array([side.drift, side.dissent, side.gap, side.tilt, side.strain])
+        @ w
+        / (w.sum() + 1e-9)
+        for w, side in zip(weights, evidence, strict=True)
     ]
     unmatched = sorted(max(1 - w.sum(), 0) for w in weights)
-    return np.log(np.r_[np.mean(means, axis=0), unmatched, opinion] + _FLOORS)
+    signs = np.r_[np.mean(means, axis=0), unmatched, min(map(_detail, copies)), opinion.discord]
+    return np.r_[np.log(signs + _FLOORS), 1]
 
 
-def expected_error(signs: Float[np.ndarray, " signs"]) -> float:
+def expected_error(
+    signs: Float[np.ndarray, " signs"],
+    opinion: Opinion,
+    slopes: tuple[np.ndarray, np.ndarray] = (WITH_OPINION, WITHOUT_OPINION),
+) -> float:
     """In √area. A fit that is not finite has an infinite one."""
-    return float(np.nan_to_num(np.exp(signs @ _SLOPES + _INTERCEPT), nan=np.inf))
+    say = _MOST_SAY * (1 - opinion.strangeness)
+    return float(
+        np.nan_to_num(np.exp(signs @ (say * slopes[0] + (1 - say) * slopes[1])), nan=np.inf)
+    )
