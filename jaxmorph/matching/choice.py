@@ -15,14 +15,22 @@ from jaxmorph.report.verdict import FAILING_ERROR
 
 # Expected errors, in √area, that end the search. Another method seldom betters the point encoder
 # on a kind of shape that it knows, and on other kinds a wrong map can look fair.
-_FAIR, _GOOD = FAILING_ERROR, 0.04
+_FAIR, _GOOD = 0.035, 0.03
 # Symmetric shapes fit in several ways. A map that moves the source by √area, or mirrors it, must
 # have an expected error this many times smaller.
 _MOTION_FACTOR, _MIRROR_FACTOR = 3.0, 1.2
+# So must the point encoder's, on a kind of shape that it does not know.
+_GUESS_FACTOR = 1.5
 
 
 def _cost(result: Fitted) -> float:
-    return result.expected_error * _MOTION_FACTOR**result.motion * _MIRROR_FACTOR**result.mirrored
+    guessed = result.opinion.strangeness * (result.first.method == "points")
+    return (
+        _GUESS_FACTOR**guessed
+        * result.expected_error
+        * _MOTION_FACTOR**result.motion
+        * _MIRROR_FACTOR**result.mirrored
+    )
 
 
 def _suffices(best: Fitted, tried: int) -> bool:
@@ -54,7 +62,7 @@ def best_match(pair: Pair, model: Model | None, options: MatchOptions) -> Fitted
         sides = on_both(lambda side: off_its_floor(side, reader, pair.size), *pair.sides)
         pair = Pair(*sides, pair.landmarks)
     best = best_of(pair, first_maps(pair, model, options))
-    if not _suffices(best, tried=2):
+    if best.expected_error > (FAILING_ERROR if is_recognised(pair) else _GOOD):
         bare = Pair(off_a_plane(pair.source), off_a_plane(pair.target), pair.landmarks)
         if bare.sides != pair.sides:
             return min(best, best_of(bare, first_maps(bare, model, options)), key=_cost)

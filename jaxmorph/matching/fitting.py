@@ -130,6 +130,8 @@ def fitted(pair: Pair, first: FirstMap, opinion: Opinion | None = None) -> Fitte
     # Landmarks may ask for a motion that the surfaces do not show.
     if not len(pair.pins) and first.method not in ("features", "initial"):
         (source, target), placed = pair.copies, as_placed(*pair.copies)
+        # A rigid start that was found is a placement too.
+        placed = first.start if first.method == "rigid" and first.start is not None else placed
         warp = first.warp if first.trained and first.warp else partial(transform, placed)
         out = _restrained(out, source, target, warp(source.vertices))
         back = _restrained(back, target, source, transform(np.linalg.inv(placed), target.vertices))

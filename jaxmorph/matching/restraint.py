@@ -10,16 +10,23 @@ from scipy.spatial import KDTree
 
 from jaxmorph.geometry.cells import Points
 from jaxmorph.geometry.geodesics import edge_graph
+from jaxmorph.geometry.mesh import lengths
 from jaxmorph.geometry.working import WorkingCopy
 from jaxmorph.report.evidence import Evidence
 
 # Chosen on a galloping horse and generated shapes; lengths are in √area. A placement is off along
 # the surface by about this many times its distance from it, and a fit by this times its strain.
 _ALONG_PER_ACROSS, _SLIDE_PER_STRAIN = 3.0, 0.15
+# No fit is surer than a fraction of the points' spacing.
+_LEAST_SLIDE = 0.004
 # That distance is a mean over so many rings of neighbours, with this much of the whole shape's.
 _RINGS, _WHOLE_SHARE = 20, 0.3
+# A local gain below this share of the samples' own scatter is chance.
+_CHANCE = 0.5
 # From this far on, a placement is simply wrong.
 _FAR = 0.04
+# A fit this far from a placement, in the mean, is another match, and no blend of the two is one.
+_NO_SLIDE = 0.12
 
 
 def restraint(
@@ -47,7 +54,11 @@ def restraint(
     degrees = links.sum(axis=1) + 1
     for _ in range(_RINGS):
         local = (local + links @ local) / degrees
-    placement = _ALONG_PER_ACROSS**2 * (np.maximum(local, 0) + _WHOLE_SHARE * whole)
-    fit = (_SLIDE_PER_STRAIN * min(np.average(evidence.strain, weights=weights), 0.1)) ** 2 + 1e-12
+    placement = _ALONG_PER_ACROSS**2 * (
+        np.maximum(local - _CHANCE * noise.mean(), 0) + _WHOLE_SHARE * whole
+    )
+    strain = min(np.average(evidence.strain, weights=weights), 0.1)
+    fit = (_SLIDE_PER_STRAIN * strain) ** 2 + _LEAST_SLIDE**2
     # Squared, so that a placement which is plainly wrong has no weight at all.
-    return (fit**2 / (fit**2 + placement**2))[:, None]
+    apart = np.average(lengths(bent - earlier), weights=weights) / _NO_SLIDE
+    return (fit**2 / (fit**2 + placement**2) / (1 + apart**4))[:, None]

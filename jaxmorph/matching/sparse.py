@@ -4,6 +4,7 @@ Lengths are in the clouds' RMS radius. The settings were chosen on generated bod
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from jaxtyping import Float
@@ -29,8 +30,8 @@ FEWEST_POINTS = 200
 _MOST_GOALS, _ROUNDS, _TURNS_KEPT, _NEIGHBOURS = 1000, 30, 3, 8
 # The width of the motion's kernel, and its stiffness against a pull of 1.
 _COHERENCE, _STIFFNESS = 1.4, 20.0
-# The blur of the points falls between these.
-_FIRST_BLUR, _LAST_BLUR = 0.2, 0.02
+# The blur of the points falls from either of these: more reaches further, and slides more.
+_FIRST_BLURS, _LAST_BLUR = (0.2, 0.35), 0.02
 _LANDMARK_PULL = 100.0
 # The verdict's signs need a surface. This, in √area, and the distance left stand in for them.
 _ERROR_PER_STRAIN = 0.3
@@ -40,11 +41,13 @@ def is_sparse(pair: Pair) -> bool:
     return min(len(work.vertices) for work in pair.copies) < FEWEST_POINTS
 
 
-def _drifted(points: Points, goals: Points, marks: np.ndarray, places: Points) -> Points:
+def _drifted(
+    points: Points, goals: Points, marks: np.ndarray, places: Points, first_blur: float
+) -> Points:
     """Move `points` smoothly onto the more numerous `goals`, and `points[marks]` to `places`."""
     kernel = np.exp(-cdist(points, points, "sqeuclidean") / (2 * _COHERENCE**2))
     moved = points
-    for blur in np.geomspace(_FIRST_BLUR, _LAST_BLUR, _ROUNDS):
+    for blur in np.geomspace(first_blur, _LAST_BLUR, _ROUNDS):
         squared = cdist(moved, goals, "sqeuclidean")
         shares = np.exp(-(squared - squared.min(axis=1, keepdims=True)) / (2 * blur**2))
         # Points compete for each goal, and then each pulls equally: a few points are never even.
@@ -54,7 +57,7 @@ def _drifted(points: Points, goals: Points, marks: np.ndarray, places: Points) -
         wanted, pull = shares @ goals, np.ones(len(points))
         wanted[marks], pull[marks] = places, _LANDMARK_PULL
         rigid = transform(similarity(points, wanted, pull, scale=1), points)
-        system = kernel + np.diag(_STIFFNESS * blur**2 / pull / _FIRST_BLUR)
+        system = kernel + np.diag(_STIFFNESS * blur**2 / pull / first_blur)
         moved = rigid + kernel @ np.linalg.solve(system, wanted - rigid)
     return moved
 
@@ -101,9 +104,9 @@ def sparse_fits(pair: Pair) -> Iterator[Fitted]:
     (few, many), pins = pair.copies[::step], pair.pins[:, ::step]
     radius = np.linalg.norm(many.vertices.std(axis=0))
     goals = many.vertices[spread_out(many.vertices, _MOST_GOALS)] / radius
-    for start in _starts(few, many, pins):
+    for start, blur in product(_starts(few, many, pins), _FIRST_BLURS):
         placed, places = transform(start, few.vertices) / radius, many.vertices[pins[:, 1]] / radius
-        bent = radius * _drifted(placed, goals, pins[:, 0], places)
+        bent = radius * _drifted(placed, goals, pins[:, 0], places, blur)
         maps = _local_maps(few.vertices, bent, float(np.linalg.norm(start[0, :3])))
         undone = NodeWarp(bent, few.vertices, np.linalg.inv(maps))
         their_maps = undone.maps[KDTree(bent).query(many.vertices)[1]]
