@@ -8,13 +8,15 @@ from jaxmorph.matching.fitting import Fitted, fitted
 from jaxmorph.matching.floors import off_a_plane, off_its_floor
 from jaxmorph.matching.options import MatchOptions
 from jaxmorph.matching.pair import FirstMap, Pair
+from jaxmorph.matching.rigid import lie_near
 from jaxmorph.matching.sparse import is_sparse, sparse_fits
 from jaxmorph.models.model import MatchModel
 from jaxmorph.models.store import Model, bundled_model
 from jaxmorph.report.verdict import FAILING_ERROR
 
 # Expected errors, in √area, that end the search. Another method seldom betters the point encoder
-# on a kind of shape that it knows, and on other kinds a wrong map can look fair.
+# on a kind of shape that it knows, unless the shapes lie nearly on each other already. On other
+# kinds a wrong map can look fair.
 _FAIR, _GOOD = 0.035, 0.03
 # Symmetric shapes fit in several ways. A map that moves the source by √area, or mirrors it, must
 # have an expected error this many times smaller.
@@ -35,7 +37,9 @@ def _cost(result: Fitted) -> float:
 
 def _suffices(best: Fitted, tried: int) -> bool:
     if is_recognised(best.pair):
-        return best.expected_error < _FAIR
+        return best.expected_error < _FAIR or (
+            best.expected_error < FAILING_ERROR and not lie_near(*best.pair.copies)
+        )
     # A first map that turns the shape may be one of several that fit.
     return (_cost(best) if tried == 1 else best.expected_error) < _GOOD
 

@@ -165,6 +165,11 @@ class Icp:
         return motion
 
 
+def lie_near(source: WorkingCopy, target: WorkingCopy) -> bool:
+    """Whether the files share a frame, and the shapes most of their surface."""
+    return Icp(source, target).gap(as_placed(source, target)) < _NEAR
+
+
 def rigid_starts(source: WorkingCopy, target: WorkingCopy, pins: Landmarks) -> Iterator[Affine]:
     """Motions that lay one working copy near the other: as the files lie, turned or mirrored."""
     if len(pins) >= 3:

@@ -12,6 +12,7 @@ from jaxmorph.geometry.threads import on_both, single_threaded_blas
 from jaxmorph.matching.descriptors import (
     LONG_ROUND_TRIP,
     Descriptors,
+    are_whole,
     described_map,
     encoder_input,
     mirror_image,
@@ -73,7 +74,8 @@ def spectral_map(pair: Pair, model: MatchModel, options: MatchOptions) -> FirstM
         describe = partial(spectral_descriptors, pair, model)
         best, mirrored = described_map(pair, "spectral", describe, may_mirror=True)
     unsuited = options.fit == "auto" and pair.round_trip(best) > LONG_ROUND_TRIP
-    if unsuited or options.fit == "always":
+    # Tuning cannot make up for a missing part.
+    if (unsuited and are_whole(pair)) or options.fit == "always":
         with stage("Fitting the model to this pair (compiled on first use)"):
             best = _tuned(pair, model, best, mirrored, options.fit_steps)
     # Either refinement ends as well without the read-out, and its extra eigenpairs are slow.
