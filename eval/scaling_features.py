@@ -12,6 +12,7 @@ import numpy as np
 import trimesh
 
 from jaxmorph.geometry.decimate import decimate
+from jaxmorph.geometry.mesh import drop_unused
 from jaxmorph.geometry.remesh import subdivide
 from jaxmorph.io.read import load_shape
 from jaxmorph.io.shape import Shape
@@ -102,10 +103,36 @@ def correspond(refine: str, fit: str, case: Case) -> Call:
     )
 
 
-def interpolate(case: Case) -> Call:
+def interpolate(end: str, case: Case) -> Call:
     from jaxmorph.morphing.shapes import interpolate_shapes
 
-    return lambda: interpolate_shapes(case.source, case.target, frames=FRAMES, weights=case.weights)
+    return lambda: interpolate_shapes(
+        case.source, case.target, frames=FRAMES, end=end, weights=case.weights
+    )
+
+
+def scan(case: Case) -> Call:
+    from jaxmorph.matching.shapes import correspond_shapes
+
+    faces, heights = case.source.faces, case.source.vertices[:, 1]
+    part = drop_unused(
+        case.source.vertices, faces[heights[faces[:, 0]] > np.quantile(heights, 0.3)]
+    )
+    return partial(correspond_shapes, part[:2], case.target, weights=case.weights)
+
+
+def transfer(case: Case) -> Call:
+    """A texture of 1,024 texels a side, onto a receiver without UVs."""
+    from jaxmorph.io.extras import Extras, Polygons
+    from jaxmorph.io.materials import BASE_COLOUR, Material, Texture, as_png
+    from jaxmorph.transfer.shapes import transfer_shapes
+
+    vertices, faces = case.source.vertices, case.source.faces
+    pixels = np.dstack([*np.mgrid[:1024, :1024], *np.full((2, 1024, 1024), 255)]).astype(np.uint8)
+    paint = [Material("paint", textures={BASE_COLOUR: Texture(as_png(pixels))})]
+    uvs = vertices[None, faces.ravel(), :2]
+    extras = Extras(vertices, Polygons.of(faces), uvs, None, paint, np.zeros(len(faces), int))
+    return partial(transfer_shapes, replace(case.source, extras=extras), case.target)
 
 
 def register(case: Case) -> Call:
@@ -172,7 +199,10 @@ FEATURES: dict[str, Callable[[Case], Call]] = {
     **{f"encoder-{encoder}": partial(network, encoder) for encoder in ("spectral", "edge")},
     **{f"correspond-{r}": partial(correspond, r, "never") for r in ("none", "align", "shells")},
     "correspond-fit": partial(correspond, "align", "always"),
-    "interpolate": interpolate,
+    "correspond-scan": scan,
+    "interpolate": partial(interpolate, "pose"),
+    "interpolate-surface": partial(interpolate, "surface"),
+    "transfer": transfer,
     "register": register,
     **{f"metric-{m}": partial(metric, m) for m in ("geodesic", "conformal", "stretch", "chamfer")},
     **{f"export-{k}": partial(export, k) for k in ("npz", "folder", "glb", "gif", "png", "html")},

@@ -60,7 +60,7 @@ class Ground:
         return closest_points(points, starts, self._oriented, self._faces).blend(self._oriented)
 
 
-class _Sheet(NamedTuple):
+class _Mesh(NamedTuple):
     """The faces that may be mended, the area that each should have, and those at each vertex."""
 
     faces: Faces
@@ -83,34 +83,34 @@ def _spans(points: np.ndarray, faces: Faces) -> Float[np.ndarray, " f"]:
     return np.sum((points[faces] - points[np.roll(faces, 1, axis=1)]) ** 2, axis=(1, 2))
 
 
-def _smoothed(sheet: _Sheet, points: Oriented, rest: Oriented) -> Vertices:
+def _smoothed(mesh: _Mesh, points: Oriented, rest: Oriented) -> Vertices:
     """The corners of bad faces move to the middle of theirs, the stretched ones pulling most."""
-    active, at_rest = np.arange(len(sheet.faces)), _spans(rest, sheet.faces)
+    active, at_rest = np.arange(len(mesh.faces)), _spans(rest, mesh.faces)
     for _ in range(_SMOOTHING_ROUNDS):
-        bad = active[sheet.costs(points[:, :3][sheet.faces[active]], active) > 0]
-        if not len(rows := np.unique(sheet.faces[bad])):
+        bad = active[mesh.costs(points[:, :3][mesh.faces[active]], active) > 0]
+        if not len(rows := np.unique(mesh.faces[bad])):
             break
-        around = sheet.around[rows]
+        around = mesh.around[rows]
         active = np.unique(around.indices)
-        faces, around = sheet.faces[active], around[:, active]
+        faces, around = mesh.faces[active], around[:, active]
         pulls = np.sqrt(_spans(points, faces)) / at_rest[active] + 1e-12
         middles = around @ (pulls[:, None] * points[faces].mean(axis=1)) / (around @ pulls)[:, None]
-        points[rows] = sheet.ground.nearest_facing(middles)
+        points[rows] = mesh.ground.nearest_facing(middles)
     return points[:, :3]
 
 
-def _searched(sheet: _Sheet, points: Vertices) -> Vertices:
+def _searched(mesh: _Mesh, points: Vertices) -> Vertices:
     """Corners that share no face try spots nearby, and keep one that mends more than it mars."""
-    rng, faces = np.random.default_rng(0), sheet.faces
-    costs = sheet.costs(points[faces], np.arange(len(faces)))
+    rng, faces = np.random.default_rng(0), mesh.faces
+    costs = mesh.costs(points[faces], np.arange(len(faces)))
     ranks, strides = np.zeros(len(points)), np.resize([1.0, 2.0], _TRIALS)[:, None, None]
     for _ in range(_SEARCH_ROUNDS):
         if not len(suspects := np.unique(faces[costs > 0])):
             break
-        ranks[suspects], around = rng.random(len(suspects)), sheet.around[suspects]
+        ranks[suspects], around = rng.random(len(suspects)), mesh.around[suspects]
         highest = np.maximum.reduceat(ranks[faces[around.indices]].max(axis=1), around.indptr[:-1])
         rows = suspects[ranks[suspects] >= highest]
-        ranks[suspects], around = 0, sheet.around[rows]
+        ranks[suspects], around = 0, mesh.around[rows]
         touched, starts = around.indices, around.indptr[:-1]
         owner, corners = (
             np.repeat(np.arange(len(rows)), np.diff(around.indptr)),
@@ -121,11 +121,11 @@ def _searched(sheet: _Sheet, points: Vertices) -> Vertices:
             shares, starts, 1
         )
         spots = points[rows] + strides * (aims - points[rows])
-        spots = sheet.ground.nearest(spots.reshape(-1, 3))[0].reshape(spots.shape)
+        spots = mesh.ground.nearest(spots.reshape(-1, 3))[0].reshape(spots.shape)
         tried = np.where(
             (faces[touched] == rows[owner, None])[..., None], spots[:, owner, None], corners
         )
-        found = sheet.costs(tried.reshape(-1, 3, 3), np.tile(touched, _TRIALS)).reshape(_TRIALS, -1)
+        found = mesh.costs(tried.reshape(-1, 3, 3), np.tile(touched, _TRIALS)).reshape(_TRIALS, -1)
         totals = np.add.reduceat(found, starts, axis=1)
         best, better = (
             totals.argmin(axis=0),
@@ -158,7 +158,7 @@ def unfolded(
         faces = faces[:, ::-1]
     areas = face_areas(rest, faces)
     areas *= face_areas(bent, faces).sum() / areas.sum()
-    sheet = _Sheet(faces, areas, incidence(faces, len(rest)).tocsr(), ground)
+    mesh = _Mesh(faces, areas, incidence(faces, len(rest)).tocsr(), ground)
     oriented, used = _oriented(points, faces, bent), np.unique(faces)
     oriented[used] = ground.nearest_facing(oriented[used])
-    return _searched(sheet, _smoothed(sheet, oriented, _oriented(rest, faces, rest)))[standing]
+    return _searched(mesh, _smoothed(mesh, oriented, _oriented(rest, faces, rest)))[standing]

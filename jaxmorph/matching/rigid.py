@@ -11,14 +11,14 @@ from scipy.spatial.transform import Rotation
 from jaxmorph.deform.warp import Affine, affine, transform
 from jaxmorph.geometry.cells import Points
 from jaxmorph.geometry.cleaning import scrambled
-from jaxmorph.geometry.mesh import Frame, lengths
+from jaxmorph.geometry.mesh import Frame, lengths, unit_rows
 from jaxmorph.geometry.rigid import Turn, angle_of, best_turns
 from jaxmorph.geometry.working import WorkingCopy
 from jaxmorph.io.landmarks import Landmarks
 
-PROBES, _ICP_PROBES, _ICP_ROUNDS = 128, 512, 12
+PROBES, _ICP_PROBES, _ICP_ROUNDS, _SETTLING_ROUNDS = 128, 512, 12, 12
 # The pull along the surface, against 1 across it. Between samples it is mostly their spacing.
-_SLIDING = 0.2
+_SLIDING, _DAMPING = 0.2, 3e-4
 # Shapes within this much of √area of each other need no network to find their partners.
 _NEAR = 0.03
 HALF_TURNS = [np.diag([x, y, x * y]) for x, y in product((1.0, -1.0), repeat=2)]
@@ -164,6 +164,30 @@ class Icp:
             )
         return motion
 
+    def settled(self, motion: Affine, rescale: bool = True) -> Affine:
+        """Gauss-Newton on the gaps along the normals. Rounded shapes would take 200 rounds."""
+        (source, target), (ours, theirs) = self._copies, self.probes
+        for _ in range(_SETTLING_ROUNDS):
+            ahead = self._trees[1].query(transform(motion, ours))[1]
+            back = self._trees[0].query(transform(np.linalg.inv(motion), theirs))[1]
+            points = transform(motion, np.r_[ours, source.vertices[back]])
+            normals = np.r_[
+                target.normals[ahead], unit_rows(source.normals[back] @ motion[:3, :3].T)
+            ]
+            offsets = np.r_[target.vertices[ahead], theirs] - points
+            usual = min(map(np.median, np.split(lengths(offsets), [len(ours)]))) + 1e-9
+            roots = 1 / (1 + (lengths(offsets) / (3 * usual)) ** 2)
+            growth = rescale * np.einsum("nd,nd->n", points, normals)
+            rows = roots[:, None] * np.c_[np.cross(points, normals), normals, growth]
+            # The damping leaves alone what the surfaces do not settle, as a ball's turn.
+            system = rows.T @ rows + _DAMPING * (roots @ roots) * np.eye(7)
+            step = np.linalg.solve(
+                system, rows.T @ (roots * np.einsum("nd,nd->n", offsets, normals))
+            )
+            turn = Rotation.from_rotvec(step[:3]).as_matrix()
+            motion = affine(np.exp(step[6]) * turn, step[3:6]) @ motion
+        return motion
+
 
 def lie_near(source: WorkingCopy, target: WorkingCopy) -> bool:
     """Whether the files share a frame, and the shapes most of their surface."""
@@ -188,4 +212,4 @@ def rigid_starts(source: WorkingCopy, target: WorkingCopy, pins: Landmarks) -> I
         best = min((icp.refined(affine(turn @ flip)) for turn in turns), key=icp.gap)
         if icp.gap(best) < min(_NEAR, gap) / 2:
             gap, turned = icp.gap(best), [best]
-    yield from turned
+    yield from map(icp.settled, turned)

@@ -29,7 +29,6 @@ from jaxmorph.report.report import Report
 
 # Decimating a larger mesh would take most of the call, so it is sampled as a cloud instead.
 _MOST_MESH_VERTICES, _SURFACE_SAMPLES = 50_000, 30_000
-_RIGID_ROUNDS = 40
 
 
 def _prepared(shape: Shape) -> PreparedShape:
@@ -61,7 +60,8 @@ def _unbent(result: Fitted, motion: str) -> Affine:
     start = similarity(
         ours.vertices, moved.bent, ours.areas * moved.evidence.held + 1e-12, scale=scale
     )
-    return Icp(ours, theirs).refined(start, scale, _RIGID_ROUNDS)
+    icp = Icp(ours, theirs)
+    return icp.settled(icp.refined(start, scale), rescale=scale is None)
 
 
 def _warp(result: Fitted, options: RegisterOptions) -> tuple[Affine, Warp]:

@@ -103,9 +103,9 @@ class MatchPanel:
             shape: Shape, points: Points, anchors: Points, seen: np.ndarray, sure: np.ndarray
         ) -> Layer:
             placed = np.where(seen[:, None], position_colours(anchors, here), UNMATCHED)
-            doubts = residual_colours(np.where(seen, 1 - sure, np.nan), 1)
+            sureness = residual_colours(np.where(seen, 1 - sure, np.nan), 1)
             return Layer(
-                shape, points[None], anchors, seen, {"Match": placed, "Confidence": doubts}
+                shape, points[None], anchors, seen, {"Match": placed, "Confidence": sureness}
             )
 
         start = layer(self.source, here, here, found.matched, found.confidence)

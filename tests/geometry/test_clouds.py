@@ -33,7 +33,8 @@ def test_a_crowded_part_is_thinned_and_the_rest_kept(crowd):
     cap = [1, 0, 0] + rng.uniform(-0.3, 0.3, (crowd, 3))
     copy = cloud_copy(np.r_[SPHERE[:3000], cap / np.linalg.norm(cap, axis=1, keepdims=True)])
     assert 1500 < len(copy.vertices) <= MOST_POINTS
-    assert np.linalg.norm(copy.frame.restore(copy.vertices).mean(axis=0)) < 0.06
+    assert np.linalg.norm(copy.frame.centre) < 0.04
+    assert np.mean(copy.frame.restore(copy.vertices)[:, 0] > 0.9) < 0.2
 
 
 def test_normals_rim_and_links_of_two_pieces():
