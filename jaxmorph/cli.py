@@ -35,8 +35,9 @@ def _add_pair(parser: ArgumentParser, names: tuple[str, str], outputs: str, opti
     parser.add_argument("--weights", help=_WEIGHTS)
     parser.add_argument(
         "--landmarks",
-        nargs="+",
-        help="a table of known partners (two vertices, or x y z twice), or a file for each shape",
+        action="append",
+        help="a table of known partners (two vertices, or x y z twice); "
+        "or give it twice, with the points of one shape each",
     )
     if options is MatchOptions:
         parser.add_argument(

@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from bodies import BOWED, POSED, REST, map_error
+from bodies import BOWED, POSED, REST, TRUTH, map_error
 from PIL import Image
 
 import jaxmorph as jm
@@ -133,3 +133,13 @@ def test_importing_and_help_load_nothing_heavy():
 
 def test_every_public_name_loads():
     assert all(getattr(jm, name) is not None for name in jm.__all__)
+
+
+@pytest.mark.parametrize("tables", [["pairs.txt"], ["ours.csv", "theirs.csv"]])
+def test_landmarks_come_in_one_file_or_in_two(tables):
+    np.savetxt("pairs.txt", [[7, TRUTH[7]]], "%d")
+    jm.save_shape("ours.csv", REST.vertices[[7]])
+    jm.save_shape("theirs.csv", BOWED[[7]])
+    options = [word for file in tables for word in ("--landmarks", file)]
+    assert main(["correspond", *options, "a.obj", "b.ply", "-o", "map.txt"]) == 0
+    assert np.loadtxt("map.txt", int)[7] == TRUTH[7]

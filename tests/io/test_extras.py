@@ -244,3 +244,11 @@ def test_slicers_landmarks_pair_by_label(in_tmp_path, signs):
     assert as_landmarks(("a.mrk.json", "b.fcsv"), shape, shape).tolist() == [[1, 7], [4, 2]]
     with pytest.raises(jm.InputError, match="a file for each"):
         as_landmarks("b.fcsv", shape, shape)
+
+
+def test_a_pcd_may_have_loose_blanks(in_tmp_path):
+    header = (
+        "FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 2\nHEIGHT 1\nPOINTS 2\nDATA ascii"
+    )
+    (in_tmp_path / "a.pcd").write_text(f"VERSION 0.7\n{header}\n1  2 3 \r\n \n4\t5 6\n")
+    assert jm.load_shape("a.pcd").vertices.tolist() == [[1, 2, 3], [4, 5, 6]]

@@ -1,5 +1,6 @@
 """The Point Cloud Library's PCD, through pypcd4."""
 
+import io
 import re
 from pathlib import Path
 from typing import BinaryIO
@@ -21,8 +22,13 @@ def read(path: Path) -> Stored:
         header = file.read(1 << 16)
     promised = int(found[1]) if (found := re.search(rb"[\r\n]POINTS\s+(\d+)", header)) else 0
     check_counts(vertices=promised)
+    content = path.read_bytes()
+    if re.search(rb"[\r\n]DATA\s+ascii", header):
+        # pypcd4 takes exactly one blank between numbers.
+        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
     with reading("PCD"):
-        records = np.atleast_1d(library("pypcd4").PointCloud.from_path(path).pc_data)
+        cloud = library("pypcd4").PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(content)))
+    records = np.atleast_1d(cloud.pc_data)
     if len(records) != promised:
         raise Malformed(f"is truncated: it has {len(records):,} of its {promised:,} points")
     columns = {name: records[name] for name in records.dtype.names or () if name[0] not in "_#"}
