@@ -28,6 +28,8 @@ from jaxmorph.geometry.repair import orient_outward, weld
 # Positions with normals of this length: the sides of an ear then lie well apart.
 _NORMAL_LENGTH = 0.015
 _SMOOTHING_ROUNDS, _SEARCH_ROUNDS, _TRIALS = 10, 150, 6
+# The share of bad faces at which no further pass is made.
+_FEW_ENOUGH = 0.004
 # A face is mended if it leans from the surface beyond this cosine, or has shrunk to this share.
 _UPRIGHT, _COLLAPSED = 0.2, 0.04
 Oriented = Float[np.ndarray, "n 6"]
@@ -83,10 +85,10 @@ def _spans(points: np.ndarray, faces: Faces) -> Float[np.ndarray, " f"]:
     return np.sum((points[faces] - points[np.roll(faces, 1, axis=1)]) ** 2, axis=(1, 2))
 
 
-def _smoothed(mesh: _Mesh, points: Oriented, rest: Oriented) -> Vertices:
+def _smoothed(mesh: _Mesh, points: Oriented, rest: Oriented, rounds: int) -> Vertices:
     """The corners of bad faces move to the middle of theirs, the stretched ones pulling most."""
     active, at_rest = np.arange(len(mesh.faces)), _spans(rest, mesh.faces)
-    for _ in range(_SMOOTHING_ROUNDS):
+    for _ in range(rounds):
         bad = active[mesh.costs(points[:, :3][mesh.faces[active]], active) > 0]
         if not len(rows := np.unique(mesh.faces[bad])):
             break
@@ -144,6 +146,7 @@ def unfolded(
     bent: Vertices,
     movable: Bool[np.ndarray, " n"],
     ground: Ground,
+    passes: int,
 ) -> Vertices:
     """Put the `movable` vertices of `guess` on the ground. The smoother `bent` gives normals."""
     faces, standing = weld(rest, faces)
@@ -161,4 +164,14 @@ def unfolded(
     mesh = _Mesh(faces, areas, incidence(faces, len(rest)).tocsr(), ground)
     oriented, used = _oriented(points, faces, bent), np.unique(faces)
     oriented[used] = ground.nearest_facing(oriented[used])
-    return _searched(mesh, _smoothed(mesh, oriented, _oriented(rest, faces, rest)))[standing]
+    at_rest, everything = _oriented(rest, faces, rest), np.arange(len(faces))
+    best, fewest = points, np.inf
+    # Where a fold is too deep for one pass, further ones smooth for longer.
+    for attempt in range(1, passes + 1):
+        points = _searched(mesh, _smoothed(mesh, oriented, at_rest, attempt**2 * _SMOOTHING_ROUNDS))
+        if (bad := np.mean(mesh.costs(points[faces], everything) > 0)) < fewest:
+            best, fewest = points.copy(), bad
+        if fewest < _FEW_ENOUGH:
+            break
+        oriented[used] = ground.nearest_facing(_oriented(points, faces, points)[used])
+    return best[standing]

@@ -79,8 +79,10 @@ def _opinion(pair: Pair, there: Moved, back: Moved, mirrored: bool) -> Opinion:
     return Opinion(float(np.mean(discords)), strangeness)
 
 
-def _restrained(moved: Moved, work: WorkingCopy, other: WorkingCopy, earlier: Points) -> Moved:
-    share = restraint(work, other, earlier, moved.bent, moved.evidence)
+def _restrained(
+    moved: Moved, work: WorkingCopy, other: WorkingCopy, earlier: Points, trained: bool = False
+) -> Moved:
+    share = restraint(work, other, earlier, moved.bent, moved.evidence, trained)
     places = moved.places + share * np.asarray(moved.evidence.matched)[:, None] * (
         earlier - moved.places
     )
@@ -133,6 +135,6 @@ def fitted(pair: Pair, first: FirstMap, opinion: Opinion | None = None) -> Fitte
         # A rigid start that was found is a placement too.
         placed = first.start if first.method == "rigid" and first.start is not None else placed
         warp = first.warp if first.trained and first.warp else partial(transform, placed)
-        out = _restrained(out, source, target, warp(source.vertices))
+        out = _restrained(out, source, target, warp(source.vertices), first.trained)
         back = _restrained(back, target, source, transform(np.linalg.inv(placed), target.vertices))
     return Fitted(pair, first, out, back, mirrored, opinion, expected_error(signs, opinion))

@@ -70,10 +70,11 @@ def matched_vertices(shape: PreparedShape, moved: Moved) -> Bool[np.ndarray, " n
     return matched & (lengths(shape.points - work.lifting @ work.vertices) < _STRAY)
 
 
-def on_target(result: Fitted) -> Points:
+def on_target(result: Fitted, passes: int = 1) -> Points:
     """Every source vertex on the target, without folds, in its working copy's coordinates.
 
-    What the target does not show, and small loose parts, just follow.
+    What the target does not show, and small loose parts, just follow. Unlike shapes fold deeply,
+    and need several `passes` of mending.
     """
     (source, target), moved, work = result.pair.sides, result.there, result.pair.source.work
     seen = np.asarray(moved.evidence.matched) | (not target.work.rim.any())
@@ -90,7 +91,7 @@ def on_target(result: Fitted) -> Points:
         target.points, target.shape.faces[target.usable[target.shape.faces].all(axis=1)]
     )
     bent = follower.follow(moved.bent, moved.maps)
-    return unfolded(source.points, source.shape.faces, guess, bent, movable, ground)
+    return unfolded(source.points, source.shape.faces, guess, bent, movable, ground, passes)
 
 
 def _landing(points: Points, target: PreparedShape) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

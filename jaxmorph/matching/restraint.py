@@ -30,9 +30,17 @@ _NO_SLIDE = 0.12
 
 
 def restraint(
-    work: WorkingCopy, other: WorkingCopy, earlier: Points, bent: Points, evidence: Evidence
+    work: WorkingCopy,
+    other: WorkingCopy,
+    earlier: Points,
+    bent: Points,
+    evidence: Evidence,
+    trained: bool,
 ) -> Float[np.ndarray, "n 1"]:
-    """The weight of `earlier` against `bent` at each vertex, by their variances."""
+    """The weight of `earlier` against `bent` at each vertex, by their variances.
+
+    A `trained` network's placement errs alike in all directions.
+    """
     tree, held = KDTree(other.vertices, balanced_tree=False), np.asarray(evidence.held)
 
     def squared_gaps(points: Points, rank: int = 1) -> Float[np.ndarray, " n"]:
@@ -54,7 +62,7 @@ def restraint(
     degrees = links.sum(axis=1) + 1
     for _ in range(_RINGS):
         local = (local + links @ local) / degrees
-    placement = _ALONG_PER_ACROSS**2 * (
+    placement = (1 if trained else _ALONG_PER_ACROSS**2) * (
         np.maximum(local - _CHANCE * noise.mean(), 0) + _WHOLE_SHARE * whole
     )
     strain = min(np.average(evidence.strain, weights=weights), 0.1)

@@ -17,6 +17,7 @@ from jaxmorph.morphing.pose import in_own_build
 _END_STIFFNESS, _END_ROUNDS = 5.0, 8
 # A map to vertices is too jagged for a shape, and needs this much smoothing.
 _MAP_STIFFNESS = 0.5
+_UNFOLDING_PASSES = 4
 # A link that the fit lengthens by more than this many times, and this much of √area, has torn.
 _TORN_RATIO, _TORN_LENGTH = 3, 0.06
 
@@ -50,7 +51,12 @@ def key_of(solved: Solved, bender: Bender, end: End, options: MatchOptions) -> K
         goals = np.where(matched[:, None], transform(placement, moved.places), fitted)
         fitted = bender.settle(goals, _MAP_STIFFNESS, pull, _END_ROUNDS)
     if end == "surface":
-        return Key(fitted, transform(placement, on_target(solved.fit)), fitted, placement)
+        return Key(
+            fitted,
+            transform(placement, on_target(solved.fit, _UNFOLDING_PASSES)),
+            fitted,
+            placement,
+        )
     if not options.polish:
         return Key(fitted, None, fitted, placement)
     fitted = bender.settle(fitted, _END_STIFFNESS, pull, _END_ROUNDS)
