@@ -2,7 +2,7 @@
 
     python eval/new_family.py OUT
     jaxmorph evaluate folder --data OUT/test
-    jaxmorph train OUT/train -o RUN --steps 300
+    jaxmorph train OUT/train -o RUN --steps 200
     jaxmorph evaluate folder --data OUT/test --weights RUN
 
 Each test pair is a cut and turned root onto a whole one. None of them is trained on.

@@ -169,7 +169,7 @@ def unfolded(
     # Where a fold is too deep for one pass, further ones smooth for longer.
     for attempt in range(1, passes + 1):
         points = _searched(mesh, _smoothed(mesh, oriented, at_rest, attempt**2 * _SMOOTHING_ROUNDS))
-        if (bad := np.mean(mesh.costs(points[faces], everything) > 0)) < fewest:
+        if (bad := float(np.mean(mesh.costs(points[faces], everything) > 0))) < fewest:
             best, fewest = points.copy(), bad
         if fewest < _FEW_ENOUGH:
             break
