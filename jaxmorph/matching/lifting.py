@@ -83,14 +83,15 @@ def on_target(result: Fitted, passes: int = 1) -> Points:
         np.where(seen[:, None], moved.places, moved.bent),
     )
     guess = follower.follow(places, moved.maps)
+    bent = follower.follow(moved.bent, moved.maps)
     if not (source.shape.is_mesh and target.shape.is_mesh):
-        return guess
+        # A cloud has no surface to mend folds along, so a mesh takes the smoother of the two.
+        return bent if source.shape.is_mesh else guess
     movable = source.usable & (work.lifting @ seen > 0.5)
     movable = movable if work.parts is None else movable & (work.parts < 0)
     ground = Ground(
         target.points, target.shape.faces[target.usable[target.shape.faces].all(axis=1)]
     )
-    bent = follower.follow(moved.bent, moved.maps)
     return unfolded(source.points, source.shape.faces, guess, bent, movable, ground, passes)
 
 
