@@ -27,6 +27,7 @@ from jaxmorph.io.atomic import PathLike
 from jaxmorph.io.landmarks import nearest_vertices, points_on
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape, filled, present
+from jaxmorph.io.validate import MAX_POSITIONS
 from jaxmorph.models.store import Model, as_model
 from jaxmorph.preparation.copies import require_extent
 from jaxmorph.preparation.prepared import PreparedShape
@@ -41,8 +42,6 @@ _WEAK, _LEAST_WEAK, _NEIGHBOURS = 1.8, 0.025, 2
 _WHOLE = 0.9
 # A landmark keeps its offset from the surface, turned as so many vertices around it are.
 _AROUND = 24
-# 12 GB of float64 coordinates.
-_MOST_POSITIONS = 500_000_000
 
 
 def _central(members: list[Member], signatures: np.ndarray) -> tuple[PreparedShape, str]:
@@ -184,7 +183,7 @@ def atlas_of(
             else (PreparedShape(given), Path(given.name).name)
         )
     shape = prepared.shape
-    if len(members) * len(shape.vertices) > _MOST_POSITIONS:
+    if len(members) * len(shape.vertices) > MAX_POSITIONS:
         raise InputError(
             f"{shape.name}: is too fine for {len(members):,} shapes; give a coarser template"
         )

@@ -12,6 +12,8 @@ from jaxmorph.io.shape import Shape
 
 MAX_VERTICES = 10_000_000
 MAX_FACES = 3 * MAX_VERTICES
+# In all the frames or shapes of one result: 12 GB of float64 coordinates.
+MAX_POSITIONS = 500_000_000
 # Beyond this, squared areas overflow float64.
 _LARGEST_COORDINATE = 1e50
 _QUAD = [0, 1, 2, 0, 2, 3]

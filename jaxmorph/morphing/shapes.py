@@ -14,6 +14,7 @@ from jaxmorph.io.corners import shown_colours
 from jaxmorph.io.landmarks import LandmarksLike
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape
+from jaxmorph.io.validate import MAX_POSITIONS
 from jaxmorph.matching.lifting import placed_target, report_of
 from jaxmorph.matching.options import DEFAULT_FRAMES, End, MatchOptions
 from jaxmorph.matching.shapes import Features, Solved, solve
@@ -26,8 +27,6 @@ from jaxmorph.morphing.result import Morph
 from jaxmorph.progress import stage
 from jaxmorph.report.report import Report
 
-# 12 GB of float64 coordinates.
-_MOST_POSITIONS = 500_000_000
 _UNPAINTED = 200.0
 Targets = ShapeLike | list[ShapeLike]
 
@@ -108,7 +107,7 @@ def interpolate_shapes(
     """
     source, given = as_shape(source, name="source", gaps=True), _as_targets(target)
     frames = (DEFAULT_FRAMES - 1) * len(given) + 1 if frames is None else frames
-    most = _MOST_POSITIONS // max(len(source.vertices), 8192)
+    most = MAX_POSITIONS // max(len(source.vertices), 8192)
     if not len(given) < frames <= most:
         raise InputError(
             f"frames must be from {len(given) + 1} to {most:,} for {source.name}, not {frames}"

@@ -19,6 +19,7 @@ from jaxmorph.io.animations import save_animation
 from jaxmorph.io.atomic import PathLike, check_output
 from jaxmorph.io.read import ShapeLike, as_shape
 from jaxmorph.io.shape import Shape, present
+from jaxmorph.io.validate import MAX_POSITIONS
 from jaxmorph.matching.options import MatchOptions
 from jaxmorph.models.store import Model, as_model
 from jaxmorph.preparation.prepared import PreparedShape
@@ -30,8 +31,6 @@ from jaxmorph.viz.panels import AnimationPanel
 
 TRACK_SUFFIXES = (".glb", ".html", ".npz", "")
 FRAMES_A_SECOND = 24.0
-# 12 GB of float64 coordinates.
-_MOST_POSITIONS = 500_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +93,7 @@ def _fill_lost(vertices: np.ndarray, known: Int[np.ndarray, " k"]) -> None:
 
 
 def tracked(template: Shape, members: list[Member], model: Model | None, journal: Journal) -> Track:
-    if len(members) > (most := _MOST_POSITIONS // len(template.vertices)):
+    if len(members) > (most := MAX_POSITIONS // len(template.vertices)):
         raise InputError(f"{template.name}: at most {most:,} frames of it fit in one track")
     with stage("Preparing the template"):
         tracker = Tracker(PreparedShape(template).settled(), model, MatchOptions())
