@@ -67,7 +67,8 @@ def cached(
                 **{_SEAL: digest_of(key, result)},
             )  # type: ignore[arg-type]
             Path(scratch, path.name).replace(path)
-        if folder is None:
+        # A look at every entry is slow, so one is taken for about every 64th of the limit written.
+        if folder is None and int(key[:8], 16) / 16**8 < 64 * path.stat().st_size / _LIMIT_BYTES:
             _evict_oldest(path.parent)
     return result
 

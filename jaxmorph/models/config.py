@@ -56,10 +56,11 @@ class MatchRecipe(Settings):
     Args:
         model: The networks.
         start: Begin from the bundled weights, where the networks are the same, or at random.
+        labels: Learn from the true maps of registered shapes, as the point encoder always does.
         optimiser: Adam, or Muon on the matrices with Adam on the rest.
         map_size: Eigenpairs in the functional maps of the spectral loss.
         smoothness: Weight of the mapped coordinates' Dirichlet energy in the spectral loss.
-        interpolator_share: The spectral model's share of steps that train the interpolator.
+        interpolator_share: The interpolator's share of the steps, with labels or spectral.
         fewest_vertices: Shapes are redrawn at sizes from this to model.vertices.
             The default is three quarters of model.vertices.
         redraws: Remeshed copies of each shape.
@@ -68,6 +69,8 @@ class MatchRecipe(Settings):
         geodesic_share: The paper's model's share of first steps on the geodesic loss alone.
         time_steps: T in each phase of the schedule.
         time_shares: Each phase's share of the remaining steps. The first has the geodesic loss.
+        vertex_shares: Each phase's share of the vertices, to train from coarse to fine. The
+            steps on the geodesic loss alone take the first. The default is all, throughout.
         pair_within_folders: Pair only shapes of one folder, for collections of unlike kinds.
     """
 
@@ -85,6 +88,8 @@ class MatchRecipe(Settings):
     time_steps: tuple[int, ...] = (1, 2, 4, 8)
     time_shares: tuple[float, ...] = (0.5, 0.25, 0.125, 0.125)
     pair_within_folders: bool = False
+    vertex_shares: tuple[float, ...] | None = None
+    labels: bool = False
 
     def check(self) -> None:
         self.require_within("fewest_vertices", 32, self.model.vertices)
@@ -95,3 +100,6 @@ class MatchRecipe(Settings):
         self.require_positive("redraws", "time_steps", "time_shares")
         matching = len(self.time_shares) == len(self.time_steps)
         self.require("time_shares", matching, "one positive share for each of time_steps")
+        if (shares := self.vertex_shares) is not None:
+            fitting = len(shares) == len(self.time_steps) and 0 < min(shares) <= max(shares) <= 1
+            self.require("vertex_shares", fitting, "one share up to 1 for each of time_steps")

@@ -41,6 +41,10 @@ def build_task(config: TrainConfig) -> Task:
         from jaxmorph.training import points
 
         return points.build_task(config.data, config.neuromorph)
+    if config.method == "neuromorph" and config.neuromorph.labels:
+        from jaxmorph.training import labelled
+
+        return labelled.build_task(config.data, config.neuromorph)
     if config.method == "neuromorph":
         from jaxmorph.training import matching
 

@@ -26,6 +26,8 @@ _REGISTRATION_WEIGHT = 201 * _AREA
 _GEODESIC_WEIGHT = 50 * _AREA
 # The energy is the same in both time directions, and the paper's sum has no factor ½.
 _ARAP_WEIGHT = 4 * _AREA
+# The standard deviation of a true match, in spacings of the vertices.
+_LABEL_WIDTH = 0.5
 
 
 def _path(
@@ -62,6 +64,29 @@ def distortion_loss(
     """
     scores = _scores(model, x, y)
     return total_of(_distortion(soft_correspondence(scores, y.mask), x, y))
+
+
+def labelled_loss(
+    model: MatchModel,
+    x: Surface,
+    y: Surface,
+    x_places: Float[Array, "n c"],
+    y_places: Float[Array, "m c"],
+) -> Loss:
+    """The cross-entropy of Π, both ways, where partners have the same `places`.
+
+    A vertex's partner lies between the other mesh's vertices, so those around it share its label.
+    """
+    scores = _scores(model, x, y)
+    squared = sum((a[:, None] - b) ** 2 for a, b in zip(x_places.T, y_places.T, strict=True))
+    nearness = -squared * len(x_places) / (2 * _LABEL_WIDTH**2)
+
+    def entropy(ours: Surface, theirs: Surface, axis: int) -> Array:
+        truth = soft_correspondence(nearness, theirs.mask, axis)
+        logs = jax.nn.logsumexp(scores, axis, where=jnp.expand_dims(theirs.mask, 1 - axis))
+        return jnp.mean(logs - jnp.sum(truth * scores, axis), where=ours.mask)
+
+    return total_of({"entropy": (entropy(x, y, 1) + entropy(y, x, 0)) / 2})
 
 
 def neuromorph_loss(
