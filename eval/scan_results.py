@@ -8,7 +8,6 @@ DATA holds FAUST_r, SMAL_r, SHREC20 and the labelled folders below. Sets already
 import argparse
 import json
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ import trimesh
 
 import jaxmorph as jm
 from jaxmorph.datasets.benchmarks import Pair
-from jaxmorph.evaluation.matching import match_pair, score_maps
+from jaxmorph.evaluation.matching import match_pairs, score_maps
 from jaxmorph.evaluation.pairs import benchmark_pairs
 from jaxmorph.io.atomic import atomic_path
 from jaxmorph.sharding import Arrays, job_pool, run_jobs
@@ -67,10 +66,9 @@ def records_of(name: str, data: Path, pool: object) -> list[dict]:
         return [{"error": 100.0, "flagged": bool(each["flagged"])} for each in found]
     folder = name.removesuffix(" without faces")
     pairs = benchmark_pairs(SETS[folder], data / folder)
-    work = (
-        partial(match_pair, model=None, options=jm.MatchOptions()) if name == folder else registered
-    )
-    return score_maps(pairs, run_jobs(work, pairs, pool, name), pool).pairs
+    if name == folder:
+        return score_maps(pairs, match_pairs(pairs, None, jm.MatchOptions(), pool), pool).pairs
+    return score_maps(pairs, run_jobs(registered, pairs, pool, name), pool).pairs
 
 
 def row(name: str, records: list[dict]) -> str:

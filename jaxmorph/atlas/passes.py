@@ -5,6 +5,8 @@ Each gives plain arrays in the shape's own coordinates, which can be stored and 
 
 import numpy as np
 
+from jaxmorph.deform.lifting import Follower
+from jaxmorph.deform.unfolding import opened
 from jaxmorph.deform.warp import NodeWarp
 from jaxmorph.geometry.cache import Arrays
 from jaxmorph.geometry.cells import Points
@@ -72,5 +74,8 @@ def _prepared(shape: Shape, known: Arrays) -> PreparedShape:
 def refined(mean: PreparedShape, shape: Shape, known: Arrays) -> Arrays:
     """Fit the mean build from the places found, and lay all the template's vertices there."""
     fit = _from_places(Pair(mean, _prepared(shape, known)), known["places"], NO_OPINION)
-    vertices = fit.pair.target.work.frame.restore(on_target(fit))
-    return {"vertices": vertices}
+    vertices = on_target(fit)
+    if mean.shape.is_mesh:
+        maps = Follower(mean.work, mean.points).turns(fit.there.maps)
+        vertices = opened(mean.points, mean.shape.faces, vertices, maps)
+    return {"vertices": fit.pair.target.work.frame.restore(vertices)}

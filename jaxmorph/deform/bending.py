@@ -15,16 +15,17 @@ from jaxmorph.geometry.geodesics import edge_graph
 from jaxmorph.geometry.laplacian import factorise
 from jaxmorph.geometry.mesh import Vertices
 from jaxmorph.geometry.working import WorkingCopy
+from jaxmorph.models.programs import program
 from jaxmorph.ops.arap import arap_gradient, fit_rotations
 from jaxmorph.ops.edges import Edges, build_edges
 from jaxmorph.ops.rotations import nearest_rotation
 
 # The pull of a vertex's own turn against its neighbours': they mix over about 0.04 √area.
 _SMOOTH = 0.4
-_nearest = jax.jit(nearest_rotation)
+_nearest = program(nearest_rotation)
 
 
-@jax.jit
+@program
 def _local_step(rest: Array, deformed: Array, edges: Edges) -> tuple[Array, Array]:
     rotations = fit_rotations(rest, deformed, edges)
     return arap_gradient(rest, deformed, rotations, edges), rotations

@@ -26,13 +26,14 @@ from jaxmorph.deform.partners import (
     trust_in,
     within,
 )
+from jaxmorph.models.programs import storable
 from jaxmorph.models.surface import Surface
 from jaxmorph.ops.arap import Points, Rotations, arap_gradient, covariances
 from jaxmorph.ops.batching import vary_alike
 from jaxmorph.ops.linalg import transform
 from jaxmorph.ops.linalg import unit as unit_vectors
 from jaxmorph.ops.rotations import nearest_rotation
-from jaxmorph.ops.segments import rows, spokes
+from jaxmorph.ops.segments import edge_lengths, rows
 
 # Rounds that pull to the first map, then rounds that pull to the nearest points. Every so many of
 # the latter search the whole shape.
@@ -63,6 +64,7 @@ _MOMENTUM = 0.9
 _MAP_SMOOTHING, _FIT_SMOOTHING = 30.0, 1.0
 
 
+@storable
 class Bent(NamedTuple):
     """x on y. Around vertex i it is x turned by `rotations[i]` and scaled by `scale`.
 
@@ -123,9 +125,7 @@ def _overlap(x: Surface, y: Surface, first: Maps, pinned: Array) -> tuple[Shares
 def _untorn(x: Surface, goals: Points, support: Shares, scale: Array) -> Springs:
     """The links that the first map leaves whole. It tears those between parts that just touch."""
     ends = rows(support, x.edges.source) * rows(support, x.edges.target)
-    before, after = (
-        jnp.sqrt(dot(e, e)) for e in (spokes(p, x.edges) for p in (scale * x.vertices, goals))
-    )
+    before, after = scale * edge_lengths(x.vertices, x.edges), edge_lengths(goals, x.edges)
     excess = jnp.maximum(after - 2 * before, 0) / (_TEAR * jnp.maximum(1, scale))
     return Springs.on(x.edges, 1 / jnp.square(1 + ends * excess**2))
 
@@ -145,12 +145,11 @@ def _spread_turns(
     )
 
 
-def _strained(x: Surface, springs: Springs, points: Points, scale: Array) -> tuple[Springs, Array]:
+def _strained(
+    x: Surface, springs: Springs, before: Float[Array, " e"], points: Points, scale: Array
+) -> tuple[Springs, Array]:
     """The springs as they yield to the strain of `points`, and its mean."""
-    before, after = (
-        jnp.sqrt(dot(e, e)) for e in (spokes(p, x.edges) for p in (x.vertices, points / scale))
-    )
-    strain = (after - before) / (before + 0.002)
+    strain = (edge_lengths(points, x.edges) / scale - before) / (before + 0.002)
     yielding = springs.weights[:, 0] * jax.lax.rsqrt(1 + (strain / _YIELD) ** 2)
     return Springs.on(x.edges, yielding), jnp.mean(jnp.abs(strain), where=x.edges.mask)
 
@@ -187,6 +186,7 @@ def bend(
     squares = jnp.trace(
         covariances(x.vertices, x.vertices, x.edges, springs.weights), axis1=1, axis2=2
     )
+    rest_lengths = edge_lengths(x.vertices, x.edges)
     density = PULL_VERTICES * areas * jnp.minimum(1, scale**2) + 1e-3
     rims = jnp.maximum(jnp.vdot(x.mass, x.rim), jnp.vdot(y.mass, y.rim)) / _LONG_RIM
 
@@ -250,7 +250,7 @@ def bend(
         grown = jnp.vdot(last.held, jnp.sum(rotations * products, axis=(1, 2))) + 1e-12
         scale = jnp.where(opening, last.scale, grown / (jnp.vdot(last.held, squares) + 1e-12))
         scale = jnp.clip(scale, 1 / _MOST_SCALE, _MOST_SCALE) if prior is None else prior.scale
-        yielding, strain = _strained(x, springs, points, scale)
+        yielding, strain = _strained(x, springs, rest_lengths, points, scale)
         links = jax.tree.map(partial(jnp.where, matching), yielding[1:], springs[1:])
         stiffness = _FIRST_STIFFNESS * (_LAST_STIFFNESS / _FIRST_STIFFNESS) ** (
             jnp.maximum(since, 0) / (rounds - 1)

@@ -15,11 +15,6 @@ Column = Float[Array, "n 1"]
 _CONVERGED = 1e-11
 
 
-def _row_sums(vectors: Float[Array, "n 3"]) -> Column:
-    """XLA is slow to reduce a short axis."""
-    return vectors[:, :1] + vectors[:, 1:2] + vectors[:, 2:]
-
-
 class Springs(NamedTuple):
     """Edges with weights, which are the same in both directions, and their sum at each vertex."""
 
@@ -60,22 +55,24 @@ class Springs(NamedTuple):
         a is each vertex's row of `across`: a further pull that acts in that direction alone.
         Each round carries a force one edge further. A factorisation would need the host.
         """
-        diagonal = pull + stiffness * self.degrees + 1e-9
-        scale = 1 / (diagonal if across is None else diagonal + _row_sums(across**2) / 3)
-
+        # Vertices lie along the last axis here, which is the one that XLA vectorises.
+        forces, axes = forces.T, None if across is None else across.T
+        diagonal = (pull + stiffness * self.degrees + 1e-9)[:, 0]
+        scale = 1 / (diagonal if axes is None else diagonal + sum(axes**2) / 3)
         enough = _CONVERGED * jnp.sum(scale * forces**2) + 1e-25
 
         def improve(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
             solution, residual, direction, previous = state
             size = jnp.sum(scale * residual**2) + 1e-30
             direction = scale * residual + (size > enough) * size / previous * direction
-            image = diagonal * direction - stiffness * self.gather(direction)
-            if across is not None:
-                image += across * _row_sums(across * direction)
+            around = self.gather(jax.lax.optimization_barrier(direction.T)).T
+            image = diagonal * direction - stiffness * around
+            if axes is not None:
+                image += axes * sum(axes * direction)
             # Past convergence, float32 leaves only noise, and a step on that can be of any size.
             curvature = jnp.sum(direction * image)
             step = jnp.where((size > enough) & (curvature > 0), size / curvature, 0)
             return solution + step * direction, residual - step * image, direction, size
 
         start = 0 * forces, forces, 0 * forces, 1 + 0 * forces[0, 0]
-        return jax.lax.fori_loop(0, rounds, improve, start)[0]
+        return jax.lax.fori_loop(0, rounds, improve, start)[0].T

@@ -11,12 +11,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxmorph.deform.graph import Springs
+from jaxmorph.models.programs import storable
 from jaxmorph.models.surface import Surface
 from jaxmorph.ops.arap import Points
 from jaxmorph.ops.batching import vary_alike
 from jaxmorph.ops.edges import SLOTS
-from jaxmorph.ops.nearest import nearest_indices
-from jaxmorph.ops.segments import rows, segment_max, segment_sum, spokes
+from jaxmorph.ops.nearest import column_argmax, nearest_indices
+from jaxmorph.ops.segments import edge_lengths, rows, segment_max, segment_sum
 
 Indices = Int[Array, " n"]
 Shares = Float[Array, " n"]
@@ -35,9 +36,10 @@ _LABELLING_ROUNDS = 24
 # At a larger scale the other shape is a part, and the map is bound to tear what that lacks.
 _ONTO_A_PART = 1.1
 # A search of the whole shape looks at one vertex in so many, and steps on from there.
-STRIDE = 6
+STRIDE, _STEPS = 6, 2
 
 
+@storable
 class Maps(NamedTuple):
     """A vertex of the other shape for each of x, and for each of y."""
 
@@ -85,8 +87,8 @@ def torn_off(x: Surface, mapped: Points, trust: Shares, scale: Array) -> Bool[Ar
     A hand that is fused to a hip tears too, but stays joined through its arm. A separate piece of
     a scan is joined only from rim to rim, and has nothing to be torn from.
     """
-    edges, gaps = x.edges, spokes(mapped, x.edges)
-    torn = (dot(gaps, gaps) > (_JUMP * jnp.maximum(1, scale)) ** 2) & edges.mask
+    edges = x.edges
+    torn = (edge_lengths(mapped, edges) > _JUMP * jnp.maximum(1, scale)) & edges.mask
     heads = jnp.where(torn, edges.source, edges.target)
 
     def spread(_: int, labels: Indices) -> Indices:
@@ -140,6 +142,21 @@ def nearer(
         return best
 
     return jax.lax.fori_loop(0, 1 + 2 * search, step, matches)
+
+
+def nearest_on(queries: Float[Array, "n c"], field: Float[Array, "m c"], graph: Surface) -> Indices:
+    """`nearest_indices` in a long, smooth field: among a few vertices, then by steps from there."""
+    rings = graph.edges.target[: SLOTS * len(field)].reshape(SLOTS, -1)
+    bias = -0.5 * jnp.sum(field * field, axis=1)
+
+    def step(_: int, at: Indices) -> Indices:
+        candidates = jnp.concatenate([at[None], rows(rings.T, at).T])
+        scores = jax.lax.map(lambda k: jnp.sum(queries * rows(field, k), axis=1), candidates)
+        best = column_argmax(scores + rows(bias, candidates))[1]
+        return jnp.take_along_axis(candidates, best[None], 0)[0]
+
+    start = STRIDE * nearest_indices(queries, field[::STRIDE], graph.mask[::STRIDE])
+    return jax.lax.fori_loop(0, _STEPS, step, start.astype(rings.dtype))
 
 
 def hold(

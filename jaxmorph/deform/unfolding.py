@@ -32,6 +32,8 @@ _SMOOTHING_ROUNDS, _SEARCH_ROUNDS, _TRIALS = 10, 150, 6
 _FEW_ENOUGH = 0.004
 # A face is mended if it leans from the surface beyond this cosine, or has shrunk to this share.
 _UPRIGHT, _COLLAPSED = 0.2, 0.04
+# Whatever is still under this share is opened in steps, which may leave the surface slightly.
+_ALL_BUT_GONE, _OPENING_STEP, _OPENING_ROUNDS = 0.02, 0.08, 30
 Oriented = Float[np.ndarray, "n 6"]
 
 
@@ -175,3 +177,22 @@ def unfolded(
             break
         oriented[used] = ground.nearest_facing(_oriented(points, faces, points)[used])
     return best[standing]
+
+
+def opened(
+    rest: Vertices, faces: Faces, points: Vertices, maps: Float[np.ndarray, "n 3 3"]
+) -> Vertices:
+    """Give each collapsed face a little of its form at rest, as the vertices' `maps` carry that."""
+    faces, standing = weld(rest, faces)
+    areas, points = face_areas(rest, faces), points.copy()
+    least = _ALL_BUT_GONE * areas * face_areas(points, faces).sum() / areas.sum()
+    active = np.arange(len(faces))
+    for attempt in range(1, _OPENING_ROUNDS + 1):
+        if not len(shut := faces[active[face_areas(points, faces[active]) < least[active]]]):
+            break
+        offsets = (rest[shut] - rest[shut].mean(axis=1, keepdims=True)) @ maps[shut[:, 0]].mT
+        gaps = points[shut].mean(axis=1, keepdims=True) + offsets - points[shut]
+        counts = np.bincount(shut.ravel(), minlength=len(points))
+        np.add.at(points, shut, _OPENING_STEP * attempt**0.5 * gaps / counts[shut, None])
+        active = np.flatnonzero(counts[faces].any(axis=1))
+    return points[standing]

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from jaxmorph.io.atomic import PathLike
 from jaxmorph.io.indices import Indices, as_map
 from jaxmorph.io.shape import Shape
 from jaxmorph.matching.options import MatchOptions
+from jaxmorph.matching.result import ShapeMatch
 from jaxmorph.matching.shapes import solve
 from jaxmorph.models.store import Model
 from jaxmorph.preparation.prepared import PreparedShape
@@ -46,11 +48,7 @@ def _prepare(shape: Shape) -> PreparedShape:
     return prepared
 
 
-def match_pair(pair: Pair, model: Model | None, options: MatchOptions) -> Arrays:
-    start = time.perf_counter()
-    match = solve(
-        _prepare(pair.source.shape), _prepare(pair.target.shape), model, None, options
-    ).match
+def _record(match: ShapeMatch, seconds: float) -> Arrays:
     return {
         "map": match.source_to_target,
         "matched": match.matched,
@@ -58,8 +56,42 @@ def match_pair(pair: Pair, model: Model | None, options: MatchOptions) -> Arrays
         "method": np.array(match.report.method),
         "flagged": np.array(bool(match.report.problems)),
         "expected": np.array(100 * match.report.expected_error),
-        "seconds": np.array(time.perf_counter() - start),
+        "seconds": np.array(seconds),
     }
+
+
+def _match_ways(job: tuple[Pair, int], model: Model | None, options: MatchOptions) -> Arrays:
+    """A pair, and with 2 ways its reverse too. Names are prefixed with the way."""
+    (pair, ways), start = job, time.perf_counter()
+    sides = _prepare(pair.source.shape), _prepare(pair.target.shape)
+    solved = solve(*sides, model, None, options)
+    matches = [solved.match]
+    if ways == 2:
+        matches.append(solved.reversed(options) or solve(*sides[::-1], model, None, options).match)
+    records = [_record(match, (time.perf_counter() - start) / ways) for match in matches]
+    return {f"{way}{name}": a for way, record in enumerate(records) for name, a in record.items()}
+
+
+def match_pairs(
+    pairs: list[Pair], model: Model | None, options: MatchOptions, pool: Executor | None
+) -> list[Arrays]:
+    """A fit runs both ways, so a pair and its reverse are one job."""
+    groups: dict[tuple[Labelled, Labelled], list[list[int]]] = defaultdict(list)
+    jobs: list[list[int]] = []
+    for k, pair in enumerate(pairs):
+        if waiting := groups[pair.target, pair.source]:
+            waiting.pop().append(k)
+        else:
+            jobs.append([k])
+            groups[pair.source, pair.target].append(jobs[-1])
+    work = partial(_match_ways, model=model, options=options)
+    found = run_jobs(work, [(pairs[job[0]], len(job)) for job in jobs], pool, "Matching")
+    results = {
+        k: {name[1:]: a for name, a in arrays.items() if name[0] == str(way)}
+        for job, arrays in zip(jobs, found, strict=True)
+        for way, k in enumerate(job)
+    }
+    return [results[k] for k in range(len(pairs))]
 
 
 def map_file(folder: Path, pair: Pair) -> Path:
@@ -82,7 +114,7 @@ def given_map(maps: PathLike | Mapping[str, ArrayLike], pair: Pair) -> Arrays:
 
 
 def score_maps(pairs: list[Pair], results: list[Arrays], pool: Executor | None) -> Evaluation:
-    """Each result holds its pair's `map`, and whatever else `match_pair` gives that it has."""
+    """Each result holds its pair's `map`, and whatever else `match_pairs` gives that it has."""
     onto: dict[Labelled, list[int]] = defaultdict(list)
     for k, pair in enumerate(pairs):
         onto[pair.target].append(k)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from jaxmorph.errors import InputError
 from jaxmorph.evaluation.config import BENCHMARKS, DEFAULT_PAIRS, Benchmark, Split
 from jaxmorph.evaluation.interpolation import morph_pair, summarise_morphs
-from jaxmorph.evaluation.matching import given_map, match_pair, score_maps
+from jaxmorph.evaluation.matching import given_map, match_pairs, score_maps
 from jaxmorph.evaluation.pairs import benchmark_pairs
 from jaxmorph.evaluation.result import Evaluation
 from jaxmorph.io.atomic import PathLike, check_output
@@ -93,8 +93,7 @@ def evaluate(
                 work = partial(morph_pair, weights=model, options=options)
                 result = summarise_morphs(cases, run_jobs(work, cases, pool, "Interpolating"))
             else:
-                work = partial(match_pair, model=model, options=options)
-                result = score_maps(cases, run_jobs(work, cases, pool, "Matching"), pool)
+                result = score_maps(cases, match_pairs(cases, model, options, pool), pool)
     result = replace(result, settings=settings)
     if record is not None and jax.process_index() == 0:
         result.save(record)

@@ -37,12 +37,24 @@ class Patches(NamedTuple):
     rough: Bool[np.ndarray, " n"]
 
 
-def patches_of(points: Points, count: int = _NEIGHBOURS) -> Patches:
+def neighbours_of(
+    points: Points, count: int
+) -> tuple[Float[np.ndarray, "n k"], Int[np.ndarray, "n k"]]:
+    """The distances to each point's nearest, itself included, and which they are."""
     ranks = range(1, min(count, len(points)) + 1)
-    distances, neighbours = KDTree(points).query(points, ranks)
-    around = points[neighbours]
-    around -= around.mean(axis=1, keepdims=True)
-    spreads, axes = np.linalg.eigh(around.mT @ around)
+    return KDTree(points, balanced_tree=False).query(points, ranks)
+
+
+def principal_axes(
+    groups: Float[np.ndarray, "n k 3"],
+) -> tuple[Float[np.ndarray, "n 3"], Float[np.ndarray, "n 3 3"]]:
+    around = groups - np.einsum("nkd->nd", groups)[:, None] / groups.shape[1]
+    return np.linalg.eigh(around.mT @ around)
+
+
+def patches_of(points: Points) -> Patches:
+    distances, neighbours = neighbours_of(points, _NEIGHBOURS)
+    spreads, axes = principal_axes(points[neighbours])
     rough = spreads[:, 0] > _ROUGH * spreads.sum(axis=1)
     return Patches(neighbours, distances[:, -1], spreads, axes, rough)
 

@@ -9,7 +9,13 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from jaxmorph.geometry.cells import Points, cell_order
-from jaxmorph.geometry.cleaning import clean_sample, patches_of, scrambled, spread_out
+from jaxmorph.geometry.cleaning import (
+    clean_sample,
+    neighbours_of,
+    principal_axes,
+    scrambled,
+    spread_out,
+)
 from jaxmorph.geometry.closest import Ties
 from jaxmorph.geometry.laplacian import factorise
 from jaxmorph.geometry.mesh import Faces, Frame, face_areas, lengths, unique_edges, unit_rows
@@ -93,9 +99,10 @@ def of_points(nodes: Points, points: Points) -> WorkingCopy:
     """The `nodes` as they are, standing in for `points`."""
     middle = nodes.mean(axis=0)
     nodes = nodes - middle
-    neighbours, _, spreads, axes, _ = patches_of(nodes, _PLANE_POINTS)
+    distances, wide = neighbours_of(nodes, _RIM_POINTS)
+    neighbours = wide[:, :_PLANE_POINTS]
+    spreads, axes = principal_axes(nodes[neighbours])
     normals = axes[:, :, 0]
-    distances, wide = KDTree(nodes).query(nodes, range(1, min(_RIM_POINTS, len(nodes)) + 1))
     bulges = nodes - nodes[wide].mean(axis=1)
     offsets = bulges - np.sum(bulges * normals, axis=1, keepdims=True) * normals
     rim = lengths(offsets) > _RIM_OFFSET * distances[:, -1]

@@ -1,6 +1,7 @@
 """`align`: refine a map by bending each shape onto the other. One pure program."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import chex
 import jax
@@ -13,11 +14,12 @@ from jaxmorph.deform.fit import Bent, bend, landings
 from jaxmorph.deform.graph import Springs
 from jaxmorph.deform.partners import Maps, Shares
 from jaxmorph.models.functions import Match
+from jaxmorph.models.programs import storable
 from jaxmorph.models.surface import Surface, require_surfaces
 from jaxmorph.ops.arap import Points, covariances
 from jaxmorph.ops.linalg import matmul, transform
 from jaxmorph.ops.nearest import nearest_indices
-from jaxmorph.ops.segments import rows, segment_sum, spokes
+from jaxmorph.ops.segments import edge_lengths, rows, segment_sum
 from jaxmorph.report.evidence import Evidence
 
 MIRROR = np.array([-1, 1, 1], np.float32)
@@ -28,8 +30,8 @@ _LEAST_DEPTH = 0.04
 _HANDEDNESS_BLUR, _CLEARLY_LEFT = 16, -0.3
 
 
-@struct.dataclass
-class Side:
+@storable
+class Side(NamedTuple):
     """One shape's part of an alignment: it `bent` onto the other, and its `places` on that."""
 
     bent: Bent
@@ -50,7 +52,7 @@ def is_mirrored(x: Surface, y: Surface, maps: Maps) -> Bool[Array, ""]:
     """Whether the map exchanges left and right. Sheets and tubes have neither."""
     mapped = rows(y.vertices, maps.forward)
     returns = jnp.linalg.norm(rows(x.vertices, maps.backward[maps.forward]) - x.vertices, axis=1)
-    short = jnp.linalg.norm(spokes(mapped, x.edges), axis=1, keepdims=True) < 2 * _AGREEMENT
+    short = edge_lengths(mapped, x.edges)[:, None] < 2 * _AGREEMENT
     local = covariances(x.vertices, mapped, x.edges, short).reshape(-1, 9)
     local = Springs.plain(x.edges).blur(local * (returns < _AGREEMENT)[:, None], _HANDEDNESS_BLUR)
     a, b, c = jnp.split(local, 3, axis=1)
@@ -69,9 +71,7 @@ def flaws_of(x: Surface, y: Surface, bent: Bent) -> tuple[Shares, Shares, Shares
     partners, facing = (rows(field, bent.maps.forward) for field in (y.vertices, y.normals))
     gap = jnp.abs(jnp.sum((bent.points - partners) * facing, axis=1)) / jnp.maximum(1, bent.scale)
     tilt = 1 - jnp.abs(jnp.sum(transform(bent.rotations, x.normals) * facing, axis=1))
-    before, after = (
-        jnp.linalg.norm(spokes(p, x.edges), axis=1) for p in (bent.scale * x.vertices, bent.points)
-    )
+    before, after = (edge_lengths(p, x.edges) for p in (bent.scale * x.vertices, bent.points))
     sums = segment_sum(jnp.stack([jnp.abs(after - before), before], axis=1), x.edges)
     return gap, tilt, sums[:, 0] / (sums[:, 1] + 1e-12)
 

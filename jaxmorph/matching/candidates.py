@@ -8,28 +8,24 @@ import numpy as np
 
 from jaxmorph.deform.warp import Affine, Warp
 from jaxmorph.errors import InputError
-from jaxmorph.geometry.mesh import lengths
 from jaxmorph.matching.descriptors import (
-    LONG_ROUND_TRIP,
-    Descriptors,
     are_whole,
     described_map,
     point_descriptors,
     strangeness_of,
     whole_descriptors,
 )
+from jaxmorph.matching.joint import quick_descriptors, suits_the_spectrum
 from jaxmorph.matching.options import MatchOptions
 from jaxmorph.matching.pair import FirstMap, Pair
 from jaxmorph.matching.rigid import rigid_starts
-from jaxmorph.matching.spectral import spectral_descriptors, spectral_map
+from jaxmorph.matching.spectral import spectral_map
 from jaxmorph.models.dispvox.model import RegistrationModel
 from jaxmorph.models.model import MatchModel, traits_of
 from jaxmorph.models.store import Model, bundled_model
 from jaxmorph.preparation.copies import require_mesh
 from jaxmorph.progress import stage
 
-# The spectral encoder's round trip is measured on this many vertices.
-_TRIP_PROBES = 256
 # With more of its area on a rim, a shape is a sheet or a part, whose spectrum says little.
 _OPEN = 0.04
 
@@ -67,16 +63,9 @@ def _rigid_maps(pair: Pair) -> Iterator[FirstMap]:
 
 def _point_map(pair: Pair, model: MatchModel) -> FirstMap:
     with stage("Matching by points (compiled on first use)"):
-        return described_map(pair, "points", partial(point_descriptors, pair, model), False)[0]
-
-
-def _reliability(pair: Pair, both: Descriptors) -> float:
-    """1 for unit descriptors whose round trips are short, and less for longer ones."""
-    (ours, theirs), vertices = both, pair.source.work.vertices
-    probes = np.linspace(0, len(ours) - 1, _TRIP_PROBES).astype(int)
-    returns = (theirs[(ours[probes] @ theirs.T).argmax(axis=1)] @ ours.T).argmax(axis=1)
-    trip = lengths(vertices[returns] - vertices[probes]).mean()
-    return LONG_ROUND_TRIP / max(trip, LONG_ROUND_TRIP)
+        return described_map(pair, "points", partial(point_descriptors, pair, model), False, True)[
+            0
+        ]
 
 
 def _joint_map(pair: Pair) -> FirstMap:
@@ -84,13 +73,12 @@ def _joint_map(pair: Pair) -> FirstMap:
 
     def describe(mirrored: bool) -> tuple[np.ndarray, np.ndarray]:
         coarse = point_descriptors(pair, bundled_model("points"), mirrored)
-        fine = spectral_descriptors(pair, bundled_model("neuromorph"), mirrored)
-        weight = _reliability(pair, fine)
-        ours, theirs = (np.hstack([a, weight * b]) for a, b in zip(coarse, fine, strict=True))
+        fine = quick_descriptors(pair, bundled_model("neuromorph"), mirrored)
+        ours, theirs = (np.hstack(both) for both in zip(coarse, fine, strict=True))
         return ours, theirs
 
     with stage("Matching by points and the spectrum (compiled on first use)"):
-        return described_map(pair, "points+spectral", describe, may_mirror=False)[0]
+        return described_map(pair, "points+spectral", describe, False, smooth=True)[0]
 
 
 def maps_from(pair: Pair, model: Model, options: MatchOptions) -> Iterator[FirstMap]:
@@ -136,7 +124,7 @@ def first_maps(pair: Pair, model: Model | None, options: MatchOptions) -> Iterat
     if method != "auto":
         order: list[str] = [method]
     elif is_recognised(pair):
-        order = ["points+spectral"] * (meshes and are_whole(pair)) + ["points", "rigid", "dispvox"]
+        order = ["points+spectral"] * suits_the_spectrum(pair) + ["points", "rigid", "dispvox"]
     else:
         order = ["rigid", "dispvox", *["spectral"] * (meshes and are_whole(pair, _OPEN)), "points"]
     for name in order:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from jaxmorph.deform.partners import nearest_on
 from jaxmorph.geometry.buckets import pad
 from jaxmorph.geometry.geodesics import geodesic_distances
 from jaxmorph.geometry.mesh import unit_rows
@@ -18,6 +19,7 @@ from jaxmorph.matching.align import reflected
 from jaxmorph.matching.pair import FirstMap, Map, Pair
 from jaxmorph.models.model import MatchModel, encoder_of, features, traits_of
 from jaxmorph.models.points.encoder import Reading
+from jaxmorph.models.programs import program
 from jaxmorph.models.surface import Surface
 from jaxmorph.ops.nearest import nearest_both_ways
 from jaxmorph.preparation.prepared import PreparedShape
@@ -37,12 +39,22 @@ _WHOLE_RIM_SHARE = 0.004
 # training shapes seldom fall to the second.
 _UNKNOWN, _KNOWN = 0.52, 0.64
 
-_nearest = jax.jit(nearest_both_ways)
+_nearest, _nearest_on = program(nearest_both_ways), program(nearest_on)
+_places = program(Reading.places)
 
 
-def nearest_descriptors(pair: Pair, both: Descriptors) -> tuple[Map, Map]:
+def nearest_descriptors(pair: Pair, both: Descriptors, smooth: bool = False) -> tuple[Map, Map]:
+    """Descriptors that vary `smooth`ly over the surface need no search of every vertex."""
+    padded = [pad(rows.astype(np.float32, copy=False), pair.size) for rows in both]
+
+    def walked(k: int) -> Map:
+        graph = pair.sides[1 - k].surface(pair.size)
+        return np.asarray(_nearest_on(padded[k], padded[1 - k], graph))[: len(both[k])]
+
+    if smooth:
+        return on_both(walked, 0, 1)
     masks = (np.arange(pair.size) < len(rows) for rows in both)
-    maps = _nearest(*(pad(rows.astype(np.float32), pair.size) for rows in both), *masks)
+    maps = _nearest(*padded, *masks)
     forward, backward = (np.asarray(m)[: len(rows)] for m, rows in zip(maps, both, strict=True))
     return forward, backward
 
@@ -55,12 +67,12 @@ def _landmark_descriptors(work: WorkingCopy, places: Map, whole: bool) -> Float[
 
 
 def described_map(
-    pair: Pair, method: str, describe: Describer, may_mirror: bool
+    pair: Pair, method: str, describe: Describer, may_mirror: bool, smooth: bool = False
 ) -> tuple[FirstMap, bool]:
     """The map, steered by any landmarks, and whether it is to the target's mirror image."""
 
     def first_map(both: Descriptors) -> FirstMap:
-        return FirstMap(method, *nearest_descriptors(pair, both))
+        return FirstMap(method, *nearest_descriptors(pair, both, smooth))
 
     direct = first_map(describe(False))
     if not len(pair.pins):
@@ -83,7 +95,7 @@ def are_whole(pair: Pair, rim_share: float = _WHOLE_RIM_SHARE) -> bool:
     return all(work.areas @ work.rim < rim_share for work in pair.copies)
 
 
-@jax.jit
+@program
 def _read(model: MatchModel, x: Surface) -> Reading:
     encoder: Any = encoder_of(model.config)
     return encoder.apply({"params": model.params["encoder"]}, x, method="read")
@@ -92,22 +104,32 @@ def _read(model: MatchModel, x: Surface) -> Reading:
 def reading_of(
     shape: PreparedShape, model: MatchModel, size: int, mirrored: bool = False
 ) -> Reading:
-    """What the point encoder makes of a shape, as NumPy arrays without padding."""
+    """What the point encoder makes of a shape, in NumPy. Only the blend keeps its padding."""
 
     def read() -> Reading:
         x, count = shape.surface(size), len(shape.work.vertices)
-        places, families, *rest = jax.device_get(_read(model, reflected(x) if mirrored else x))
-        return Reading(places[:, :count], families, *(field[:count] for field in rest))
+        *rest, clutter, certainty = jax.device_get(_read(model, reflected(x) if mirrored else x))
+        return Reading._make([*rest, clutter[:count], certainty[:count]])
 
     return shape.once(("reading", mirrored), model, read)
 
 
+def places_of(
+    shape: PreparedShape, model: MatchModel, size: int, family: int, mirrored: bool = False
+) -> Float[np.ndarray, "n c"]:
+    def blend() -> np.ndarray:
+        reading = reading_of(shape, model, size, mirrored)._replace(clutter=None, certainty=None)  # type: ignore[arg-type]
+        return np.asarray(_places(reading, family))[: len(shape.work.vertices)]
+
+    return shape.once(("places", family, mirrored), model, blend)
+
+
 def point_descriptors(pair: Pair, model: MatchModel, mirrored: bool) -> Descriptors:
     """Places on the template of the family that suits both shapes best."""
-    ours = reading_of(pair.source, model, pair.size)
-    theirs = reading_of(pair.target, model, pair.size, mirrored)
-    family = np.argmax((ours.families + 1e-3) * (theirs.families + 1e-3))
-    return np.asarray(ours.places[family]), np.asarray(theirs.places[family])
+    sides, size = ((pair.source, False), (pair.target, mirrored)), pair.size
+    ours, theirs = (reading_of(shape, model, size, flip).families for shape, flip in sides)
+    family = int(np.argmax((ours + 1e-3) * (theirs + 1e-3)))
+    return on_both(lambda side: places_of(side[0], model, size, family, side[1]), *sides)
 
 
 def strangeness_of(shape: PreparedShape, model: MatchModel, size: int) -> float:

@@ -20,12 +20,13 @@ from jaxmorph.matching.descriptors import point_descriptors, strangeness_of
 from jaxmorph.matching.pair import FirstMap, Map, Pair
 from jaxmorph.matching.restraint import restraint
 from jaxmorph.matching.rigid import as_placed
+from jaxmorph.models.programs import program
 from jaxmorph.models.store import bundled_model
 from jaxmorph.progress import stage
 from jaxmorph.report.evidence import Evidence
 from jaxmorph.report.verdict import NO_OPINION, Opinion, expected_error, signs_of
 
-_bend = jax.jit(bend)
+_bend, _is_mirrored, _side_of = program(bend), program(is_mirrored), program(side_of)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,19 @@ class Fitted:
     opinion: Opinion
     expected_error: float
 
+    def reversed(self) -> "Fitted | None":
+        """The fit of the same pair the other way round, if that would be found in the same way."""
+        pair, first = self.pair, self.first
+        if self.mirrored or not first.method.startswith("points"):
+            return None
+        return replace(
+            self,
+            pair=Pair(pair.target, pair.source, pair.landmarks[:, ::-1]),
+            first=replace(first, forward=first.backward, backward=first.forward),
+            there=self.back,
+            back=self.there,
+        )
+
     @cached_property
     def motion(self) -> float:
         """How far the match moves the source, beyond a shift and a change of units."""
@@ -80,7 +94,7 @@ def _opinion(pair: Pair, there: Moved, back: Moved, mirrored: bool) -> Opinion:
 
 
 def _restrained(
-    moved: Moved, work: WorkingCopy, other: WorkingCopy, earlier: Points, trained: bool = False
+    moved: Moved, work: WorkingCopy, other: WorkingCopy, earlier: Points, trained: bool
 ) -> Moved:
     share = restraint(work, other, earlier, moved.bent, moved.evidence, trained)
     places = moved.places + share * np.asarray(moved.evidence.matched)[:, None] * (
@@ -103,11 +117,11 @@ def fitted(pair: Pair, first: FirstMap, opinion: Opinion | None = None) -> Fitte
     x, y = (side.surface(size) for side in pair.sides)
     there = Maps(*jax.device_put([pad(indices.astype(np.int32), size) for indices in maps]))
     with stage("Aligning in space (compiled on first use)"):
-        mirrored = bool(is_mirrored(x, y, there))
+        mirrored = bool(_is_mirrored(x, y, there))
         y = reflected(y) if mirrored else y
         ways = (x, y, there), (y, x, there.swapped())
         bents = on_both(lambda k: jax.block_until_ready(_bend(*ways[k], pinned[k])), 0, 1)
-        sides = [side_of(*ways[k], bents[k], bents[1 - k]) for k in (0, 1)]
+        sides = [_side_of(*ways[k], bents[k], bents[1 - k]) for k in (0, 1)]
 
     def moved(k: int, before: np.ndarray, after: np.ndarray) -> Moved:
         count = len(pair.copies[k].vertices)
@@ -135,6 +149,9 @@ def fitted(pair: Pair, first: FirstMap, opinion: Opinion | None = None) -> Fitte
         # A rigid start that was found is a placement too.
         placed = first.start if first.method == "rigid" and first.start is not None else placed
         warp = first.warp if first.trained and first.warp else partial(transform, placed)
-        out = _restrained(out, source, target, warp(source.vertices), first.trained)
-        back = _restrained(back, target, source, transform(np.linalg.inv(placed), target.vertices))
+        out, back = on_both(
+            lambda given: _restrained(*given),
+            (out, source, target, warp(source.vertices), first.trained),
+            (back, target, source, transform(np.linalg.inv(placed), target.vertices), False),
+        )
     return Fitted(pair, first, out, back, mirrored, opinion, expected_error(signs, opinion))

@@ -136,13 +136,17 @@ def placed_target(result: Fitted, placement: Affine) -> Shape:
     return replace(target.shape, vertices=source.work.frame.restore(placed), faces=faces)
 
 
-def lifted_match(result: Fitted, placement: Affine, known: Int[np.ndarray, "k 2"]) -> ShapeMatch:
+def landings_of(result: Fitted, known: Int[np.ndarray, "k 2"]) -> tuple[Landing, Landing]:
     source, target = result.pair.sides
-    ours, theirs = on_both(
+    return on_both(
         lambda arguments: _lifted(*arguments),
         (source, target, result.there, known),
         (target, source, result.back, known[:, ::-1]),
     )
+
+
+def lifted_match(result: Fitted, placement: Affine, ours: Landing, theirs: Landing) -> ShapeMatch:
+    source, target = result.pair.sides
     moved = (transform(placement, p) for p in (result.there.bent, target.work.vertices))
     return ShapeMatch(
         ours.nearest,

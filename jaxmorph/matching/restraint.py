@@ -27,6 +27,8 @@ _CHANCE = 0.5
 _FAR = 0.04
 # A fit this far from a placement, in the mean, is another match, and no blend of the two is one.
 _NO_SLIDE = 0.12
+# So many vertices show whether any weight can exceed this.
+_PROBES, _NEGLIGIBLE = 400, 0.003
 
 
 def restraint(
@@ -53,20 +55,26 @@ def restraint(
         beside = np.maximum(distances - np.sqrt(other.areas[nearest]), 0)
         return np.minimum(across**2 + beside**2, _FAR**2)
 
-    weights = work.areas * held + 1e-12
-    # A fit can hug the samples more closely than the true surface does, as their own gaps show.
-    noise = squared_gaps(other.vertices, rank=2)[tree.query(bent, eps=1)[1]] / 2
-    gained = squared_gaps(earlier) - np.maximum(squared_gaps(bent), noise)
-    whole = max(np.average(gained, weights=weights), 0)
+    weights, spread = work.areas * held + 1e-12, 1 if trained else _ALONG_PER_ACROSS**2
+    strain = min(np.average(evidence.strain, weights=weights), 0.1)
+    fit = (_SLIDE_PER_STRAIN * strain) ** 2 + _LEAST_SLIDE**2
+    apart = np.average(lengths(bent - earlier), weights=weights) / _NO_SLIDE
+
+    def share(variance: np.ndarray) -> np.ndarray:
+        # Squared, so that a placement which is plainly wrong has no weight at all.
+        return fit**2 / (fit**2 + (spread * variance) ** 2) / (1 + apart**4)
+
+    def gains(some: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        # A fit can hug the samples more closely than the true surface does, as their own gaps show.
+        noise = squared_gaps(other.vertices[tree.query(bent[some], eps=1)[1]], rank=2) / 2
+        gained = squared_gaps(earlier[some]) - np.maximum(squared_gaps(bent[some]), noise)
+        return gained, np.maximum(np.average(gained, weights=weights[some]), 0), noise.mean()
+
+    if share(_WHOLE_SHARE * gains(slice(None, None, len(bent) // _PROBES + 1))[1]) < _NEGLIGIBLE:
+        return np.zeros((len(bent), 1))
+    gained, whole, noise = gains(slice(None))
     local, links = held * gained + (1 - held) * whole, edge_graph(work.vertices, work.links).sign()
     degrees = links.sum(axis=1) + 1
     for _ in range(_RINGS):
         local = (local + links @ local) / degrees
-    placement = (1 if trained else _ALONG_PER_ACROSS**2) * (
-        np.maximum(local - _CHANCE * noise.mean(), 0) + _WHOLE_SHARE * whole
-    )
-    strain = min(np.average(evidence.strain, weights=weights), 0.1)
-    fit = (_SLIDE_PER_STRAIN * strain) ** 2 + _LEAST_SLIDE**2
-    # Squared, so that a placement which is plainly wrong has no weight at all.
-    apart = np.average(lengths(bent - earlier), weights=weights) / _NO_SLIDE
-    return (fit**2 / (fit**2 + placement**2) / (1 + apart**4))[:, None]
+    return share(np.maximum(local - _CHANCE * noise, 0) + _WHOLE_SHARE * whole)[:, None]

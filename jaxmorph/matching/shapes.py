@@ -19,7 +19,7 @@ from jaxmorph.matching.candidates import moved_map
 from jaxmorph.matching.choice import best_match
 from jaxmorph.matching.fitting import Fitted, fitted
 from jaxmorph.matching.given import as_descriptors, map_from_descriptors, map_from_indices
-from jaxmorph.matching.lifting import lifted_match, placement_of
+from jaxmorph.matching.lifting import Landing, landings_of, lifted_match, placement_of
 from jaxmorph.matching.options import MatchOptions
 from jaxmorph.matching.pair import FirstMap, Pair
 from jaxmorph.matching.result import ShapeMatch
@@ -38,6 +38,13 @@ class Solved(NamedTuple):
     match: ShapeMatch
     fit: Fitted
     placement: Affine
+    landings: tuple[Landing, Landing]
+
+    def reversed(self, options: MatchOptions) -> ShapeMatch | None:
+        """The match from the target to the source, if this one has done its work already."""
+        if options.refine != "align" or (fit := self.fit.reversed()) is None:
+            return None
+        return lifted_match(fit, placement_of(fit, options.placement), *self.landings[::-1])
 
 
 def _after_shells(result: Fitted) -> Fitted:
@@ -121,7 +128,8 @@ def solve(
         result = _unaligned(result)
     placement = placement_of(result, options.placement)
     with stage("Carrying the map to every vertex"):
-        return Solved(lifted_match(result, placement, known), result, placement)
+        landings = landings_of(result, known)
+        return Solved(lifted_match(result, placement, *landings), result, placement, landings)
 
 
 def correspond_shapes(

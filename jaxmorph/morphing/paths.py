@@ -14,6 +14,7 @@ from jaxmorph.geometry.mesh import Vertices
 from jaxmorph.geometry.rigid import Turn
 from jaxmorph.geometry.working import WorkingCopy, coarse_copy
 from jaxmorph.models.model import MatchModel, displace
+from jaxmorph.models.programs import program
 from jaxmorph.preparation.surfaces import surface_of
 
 # A leg can be followed this far beyond each end. Two legs blend over as much, around their key.
@@ -22,7 +23,7 @@ _POLISH_ROUNDS = 6
 # ARAP leaves a frame's position free. This slight pull holds it where the network put it.
 HOLD = 1e-3
 
-_displace = jax.jit(displace)
+_displace = program(displace)
 
 
 class Mover:

@@ -89,7 +89,10 @@ def nearest_indices(
     queries, points = jax.lax.stop_gradient((queries, points))
     keep = jnp.ones(len(points), bool) if mask is None else mask
     centre = _centre(points, keep)
-    keys = _with_bias(points - centre, keep).T
+    # Repeats of the last point never win, and fill the groups of `row_argmax`.
+    keys = jnp.pad(
+        _with_bias(points - centre, keep), ((0, -len(points) % _GROUP), (0, 0)), "edge"
+    ).T
     lifted = jnp.pad(queries - centre, ((0, 0), (0, 1)), constant_values=1)
     return map_blocks(lambda block: row_argmax(matmul(block, keys)), lifted, len(points))
 

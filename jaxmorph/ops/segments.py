@@ -33,6 +33,12 @@ def spokes(
     return rows(values, edges.target[part]) - rows(values, edges.sources(part))
 
 
+def edge_lengths(points: Float[Array, "n 3"], edges: Edges) -> Float[Array, " e"]:
+    """An axis at a time, since XLA vectorises the gathers of single numbers."""
+    x, y, z = (rows(axis, edges.target) - rows(axis, edges.source) for axis in points.T)
+    return jnp.sqrt(x * x + y * y + z * z)
+
+
 def _slots(edges: Edges) -> tuple[list[slice], slice, Int[Array, " extra"]]:
     """The dense slots, the further edges, and their sources with padding sent out of range."""
     n = edges.vertex_count

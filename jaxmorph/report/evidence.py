@@ -1,9 +1,11 @@
 """The signs that a fit leaves at each vertex, and the confidence that they give."""
 
+import math
 from typing import NamedTuple
 
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
+
+from jaxmorph.models.programs import storable
 
 Shares = Float[Array, " n"]
 _HELD = 0.4
@@ -11,6 +13,7 @@ _HELD = 0.4
 _DOUBTFUL = 0.08
 
 
+@storable
 class Evidence(NamedTuple):
     """For each vertex of one shape, signs that its match is wrong. Lengths are in √area.
 
@@ -34,4 +37,4 @@ class Evidence(NamedTuple):
 
     @property
     def confidence(self) -> Shares:
-        return self.held * jnp.exp(-(self.dissent + self.dissent_around) / _DOUBTFUL)
+        return self.held * math.e ** (-(self.dissent + self.dissent_around) / _DOUBTFUL)

@@ -5,7 +5,6 @@ The settings were chosen on generated takes. Lengths are in the template's √ar
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -13,6 +12,7 @@ from jaxmorph.deform.fit import Prior, bend
 from jaxmorph.deform.partners import Maps, dot
 from jaxmorph.matching.align import flaws_of
 from jaxmorph.models.model import MatchModel, encoder_of
+from jaxmorph.models.programs import program, storable
 from jaxmorph.models.surface import Surface
 from jaxmorph.ops.arap import Points, Rotations
 from jaxmorph.ops.linalg import transform
@@ -34,6 +34,7 @@ class Anchor(NamedTuple):
     family: Int[Array, ""]
 
 
+@storable
 class Pose(NamedTuple):
     """`astray` is the share of the frame that the template leaves unexplained."""
 
@@ -47,7 +48,7 @@ def _nearest(ours: Array, theirs: Array, x: Surface, y: Surface) -> Maps:
     return Maps(*nearest_both_ways(ours, theirs, x.mask, y.mask))
 
 
-@jax.jit
+@program
 def follow(
     x: Surface, y: Surface, prior: Prior, rotations: Rotations, anchor: Anchor | None
 ) -> Pose:
@@ -66,7 +67,7 @@ def follow(
         variables = {"params": anchor.model.params["encoder"]}
         reading = encoder.clone(samplings=_SAMPLINGS).apply(variables, y, method="read")
         ours = jnp.hstack([_PLACE * ours, anchor.descriptors])
-        theirs = jnp.hstack([_PLACE * theirs, reading.places[anchor.family]])
+        theirs = jnp.hstack([_PLACE * theirs, reading.places(anchor.family)])
     bent = bend(x, y, _nearest(ours, theirs, x, y), prior=prior)
     gaps = y.vertices - rows(bent.points, bent.maps.backward)
     reach = _ASTRAY * prior.scale + jnp.sqrt(rows(x.mass, bent.maps.backward)) * prior.scale / 2

@@ -14,7 +14,7 @@ from jaxmorph.geometry.working import WorkingCopy, coarse_copy
 from jaxmorph.io.shape import Shape
 from jaxmorph.matching.candidates import method_of
 from jaxmorph.matching.choice import best_match
-from jaxmorph.matching.descriptors import reading_of, strangeness_of
+from jaxmorph.matching.descriptors import places_of, reading_of, strangeness_of
 from jaxmorph.matching.options import MatchOptions
 from jaxmorph.matching.pair import Pair
 from jaxmorph.matching.sparse import FEWEST_POINTS
@@ -65,9 +65,8 @@ class Tracker:
         reader, size = model if own else bundled_model("points"), shared_size(work)
         self._anchor = None
         if isinstance(reader, MatchModel) and strangeness_of(template, reader, size) < 0.5:
-            reading = reading_of(template, reader, size)
-            family = np.argmax(reading.families)
-            places = unit_rows(self._samples.blend(np.asarray(reading.places[family])))
+            family = int(np.argmax(reading_of(template, reader, size).families))
+            places = unit_rows(self._samples.blend(places_of(template, reader, size, family)))
             self._anchor = jax.device_put(Anchor(reader, self._padded(places), family))  # type: ignore[arg-type]
 
     def _padded(self, values: np.ndarray) -> jax.Array:

@@ -7,15 +7,17 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxmorph.models.encoder import Traits
 from jaxmorph.models.points.network import ANCHORS, BASIS, PointNetwork
+from jaxmorph.models.programs import storable
 from jaxmorph.models.surface import Surface
 from jaxmorph.ops.batching import map_stacked
 from jaxmorph.ops.linalg import matmul, unit
-from jaxmorph.ops.nearest import map_blocks
+from jaxmorph.ops.nearest import nearest_indices
 from jaxmorph.ops.sampling import farthest_points
+from jaxmorph.ops.segments import rows
 
 # These were chosen on damaged training shapes of FAUST_r and SMAL_r.
 # The blend's width, and the length of a normal, in spacings of one sampling.
@@ -24,19 +26,34 @@ _BLEND_WIDTH, _NORMAL_LENGTH = 0.45, 0.6
 _SPECTRAL_REACH = 48.0
 # Two shapes that seem to be of different families are still compared, in the likelier one.
 _LEAST_FAMILY_SHARE = 1e-3
+# A vertex blends so many samples for each sampling.
+_BLENDED_EACH = 6
 
 
+@storable
 class Reading(NamedTuple):
-    """What the network makes of a shape.
+    """What the network makes of a shape. Each vertex blends the samples `near` it by `weights`.
 
-    `places` holds, for each family, a unit descriptor of each vertex's place on its template.
+    `sampled` holds, for each family, a unit descriptor of each sample's place on its template.
     `certainty` is 1 for a vertex placed at one anchor, and 0 for one that could be anywhere.
     """
 
-    places: Float[Array, "families n basis"]
+    sampled: Float[Array, "families samples basis"]
+    near: Int[Array, "k n"]
+    weights: Float[Array, "k n"]
     families: Float[Array, " families"]
     clutter: Float[Array, " n"]
     certainty: Float[Array, " n"]
+
+    def places(self, family: Array | int) -> Float[Array, "n basis"]:
+        """A unit descriptor of each vertex's place in one family."""
+        values = self.sampled[family]
+
+        def add(total: Array, one: tuple[Array, Array]) -> tuple[Array, None]:
+            return total + one[1][:, None] * rows(values, one[0]), None
+
+        start = jnp.zeros_like(values, shape=(self.near.shape[1], BASIS))
+        return unit(jax.lax.scan(add, start, (self.near, self.weights))[0])
 
 
 class PointEncoder(nn.Module):
@@ -50,8 +67,9 @@ class PointEncoder(nn.Module):
     traits = Traits(invariant=True, scans=True, goal_sharpening=8)
 
     def __call__(self, x: Surface) -> Float[Array, "n families*basis"]:
-        places, families, *_ = self.read(x)
-        weighted = jnp.sqrt(families + _LEAST_FAMILY_SHARE)[:, None, None] * places
+        reading = self.read(x)
+        places = map_stacked(reading.places, jnp.arange(self.families))
+        weighted = jnp.sqrt(reading.families + _LEAST_FAMILY_SHARE)[:, None, None] * places
         return weighted.swapaxes(0, 1).reshape(len(x.vertices), -1)
 
     @nn.compact
@@ -76,22 +94,27 @@ class PointEncoder(nn.Module):
             return jnp.column_stack([families[:, -1], certainty, families[:, :-1], *unit(spectral)])
 
         found = jnp.concatenate(map_stacked(describe, samples))
-        blended = _blend(x, samples, found)
+        near, weights = _blend(x, samples)
         families = jnp.sum(found[:, 2 : 2 + self.families], axis=0) + 1e-9
-        places = blended[:, 2 + self.families :].reshape(-1, self.families, BASIS).swapaxes(0, 1)
-        return Reading(unit(places), families / families.sum(), blended[:, 0], blended[:, 1])
+        sampled = found[:, 2 + self.families :].reshape(-1, self.families, BASIS).swapaxes(0, 1)
+        clutter, certainty = (jnp.sum(weights * rows(found[:, k], near), axis=0) for k in (0, 1))
+        return Reading(sampled, near, weights, families / families.sum(), clutter, certainty)
 
 
-def _blend(x: Surface, samples: Array, values: Float[Array, "samples c"]) -> Float[Array, "n c"]:
-    """Each vertex's mean of the samples near it in position and, if it has a sign, in normal."""
+def _blend(x: Surface, samples: Array) -> tuple[Int[Array, "k n"], Float[Array, "k n"]]:
+    """The samples near each vertex in position and, if it has a sign, in normal; and weights."""
     vertices = jnp.asarray(x.vertices)
     first = vertices[samples[0]]
     # The last sample lies as far from the others as any vertex does.
     spacing = jnp.sqrt(jnp.min(jnp.sum((first[:-1] - first[-1]) ** 2, axis=1)) + 1e-6)
     oriented = jnp.hstack([vertices / spacing, _NORMAL_LENGTH * x.outward * x.normals])
     oriented /= _BLEND_WIDTH
-    keys = oriented[samples.ravel()]
+    keys, hubs = oriented[samples.ravel()], oriented[samples[0]]
     bias = -0.5 * jnp.sum(keys**2, axis=1)
-    return map_blocks(
-        lambda rows: jax.nn.softmax(matmul(rows, keys.T) + bias) @ values, oriented, len(keys)
-    )
+    # Only the samples around a vertex's nearest in the first sampling have any weight.
+    around = jax.lax.top_k(
+        matmul(hubs, keys.T) + bias, min(_BLENDED_EACH * len(samples), len(keys))
+    )[1]
+    near = rows(around, nearest_indices(oriented, hubs)).T
+    logits = sum(own * rows(axis, near) for own, axis in zip(oriented.T, keys.T, strict=True))
+    return near, jax.nn.softmax(logits + rows(bias, near), axis=0)
