@@ -5,17 +5,21 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import sparse
 from scipy.sparse.csgraph import laplacian
+from scipy.spatial import KDTree
 
 from jaxmorph.geometry.cells import cell_order
+from jaxmorph.geometry.closest import Ties, closest_faces
 from jaxmorph.geometry.geodesics import edge_graph
 from jaxmorph.geometry.laplacian import factorise
-from jaxmorph.geometry.mesh import Faces, Vertices, face_areas, lengths
+from jaxmorph.geometry.mesh import Faces, Vertices, chunks, face_areas, lengths
 from jaxmorph.geometry.working import WorkingCopy
 
 # In units of √area, about a body's height.
 _SMALL_PART, _HUG = 0.12, 0.05
 # Small enough to change no value that is known.
 _INFILL = 1e-4
+# From so many faces on, a tree of their boxes is slow to build. The edge is in √area.
+_DENSE_FACES, _DENSE_EDGE = 100_000, 0.015
 
 
 class Follower:
@@ -64,16 +68,36 @@ def restrict(
     return factorise(weights + smooth).solve(shares @ values[known].astype(float))
 
 
+def _is_dense(vertices: Vertices, faces: Faces, area: float) -> bool:
+    """Whether every edge is so short that the closest point lies beside the nearest vertex."""
+    if len(faces) < _DENSE_FACES:
+        return False
+    corners = (vertices.take(faces[part].T, axis=0) for part in chunks(len(faces)))
+    return all(lengths(c[1:] - c[0]).max() < _DENSE_EDGE * np.sqrt(area) for c in corners)
+
+
 def locate(
     points: Vertices, vertices: Vertices, faces: Faces
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The face, its corners' weights and the nearest corner, for points on or near a mesh."""
-    usable = np.flatnonzero(face_areas(vertices, faces) > 0)
-    usable, order = usable[cell_order(vertices[faces[usable, 0]])], cell_order(points)
-    _, found, places = igl.point_mesh_squared_distance(points[order], vertices, faces[usable])
-    as_given = np.argsort(order)
-    found, places = usable[found[as_given]], places[as_given]
-    spokes = vertices.take(faces[found], axis=0) - places[:, None]
-    areas = lengths(np.cross(np.roll(spokes, 1, 1), np.roll(spokes, -1, 1))) + 1e-300
-    corner = np.einsum("nkd,nkd->nk", spokes, spokes).argmin(axis=1)
-    return found, areas / areas.sum(1, keepdims=True), faces[found, corner]
+    areas, order = face_areas(vertices, faces), cell_order(points)
+    usable, points = np.flatnonzero(areas > 0), points.take(order, axis=0)
+    if _is_dense(vertices, faces, areas.sum()):
+        used = np.flatnonzero(np.bincount(faces[usable].ravel()))
+        tree = KDTree(vertices[used], balanced_tree=False, compact_nodes=False)
+        found, weights = closest_faces(
+            points, used[tree.query(points, eps=0.5)[1]], vertices, faces[usable]
+        )
+        places = Ties(faces[usable[found]], weights).blend(vertices)
+    else:
+        usable = usable[cell_order(vertices[faces[usable, 0]])]
+        _, found, places = igl.point_mesh_squared_distance(points, vertices, faces[usable])
+    located = np.empty_like(order), np.empty(points.shape), np.empty_like(order)
+    for part in chunks(len(points)):
+        rows, face = order[part], usable[found[part]]
+        corners = faces.take(face, axis=0)
+        a, b, c = spokes = vertices.take(corners.T, axis=0) - places[part]
+        shares = lengths(np.cross([b, c, a], [c, a, b])) + 1e-300
+        located[0][rows], located[1][rows] = face, (shares / sum(shares)).T
+        located[2][rows] = corners[np.arange(len(face)), lengths(spokes).argmin(axis=0)]
+    return located

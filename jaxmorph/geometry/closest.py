@@ -6,9 +6,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from jaxmorph.geometry.mesh import Faces, Vertices, incidence
+from jaxmorph.geometry.mesh import Faces, Vertices, chunks, incidence
 
-_CHUNK = 1 << 13
 _MOST_STEPS = 6
 
 
@@ -51,21 +50,20 @@ def _on_triangles(
     return np.stack([np.maximum(1 - u[best] - v[best], 0), u[best], v[best]], 1), squared[best]
 
 
-def closest_points(
+def closest_faces(
     points: Float[np.ndarray, "p 3"],
     starts: Int[np.ndarray, " p"],
     vertices: Vertices,
     faces: Faces,
-) -> Ties:
+) -> tuple[Int[np.ndarray, " p"], Float[np.ndarray, "p 3"]]:
     """Walk from each start vertex, which must have a face, to the locally closest point.
 
     The closest point in space would jump across wherever the shape touches itself.
     """
-    rings = incidence(faces, len(vertices)).tocsr()
-    found = Ties(np.empty((len(points), 3), np.int64), np.empty((len(points), 3)))
-    for first in range(0, len(points), _CHUNK):
-        active = np.arange(first, min(first + _CHUNK, len(points)))
-        at = starts[active]
+    rings, rows = incidence(faces, len(vertices)).tocsr(), np.arange(len(points))
+    found, shares = np.empty(len(points), np.int64), np.empty((len(points), 3))
+    for part in chunks(len(points)):
+        active, at = rows[part], starts[part]
         for _ in range(_MOST_STEPS):
             ring = rings[at]
             owner = np.repeat(np.arange(len(at)), np.diff(ring.indptr))
@@ -75,10 +73,20 @@ def closest_points(
                 squared == np.minimum.reduceat(squared, ring.indptr[:-1])[owner]
             )
             best = winners[np.diff(owner[winners], prepend=-1) > 0]
+            found[active], shares[active] = ring.indices[best], weights[best]
             reached = Ties(faces[ring.indices[best]], weights[best])
-            found.vertices[active], found.weights[active] = reached
             on_rim = np.sum(reached.weights * (reached.vertices == at[:, None]), axis=1) < 1e-9
             active, at = active[on_rim], reached.nearest[on_rim]
             if not len(active):
                 break
-    return found
+    return found, shares
+
+
+def closest_points(
+    points: Float[np.ndarray, "p 3"],
+    starts: Int[np.ndarray, " p"],
+    vertices: Vertices,
+    faces: Faces,
+) -> Ties:
+    found, weights = closest_faces(points, starts, vertices, faces)
+    return Ties(faces[found], weights)

@@ -46,8 +46,8 @@ def _patches(vertices: Vertices, faces: Faces, count: int) -> Owners:
 
 def cluster(
     vertices: Vertices, faces: Faces, count: int
-) -> tuple[Vertices, Faces, Int[np.ndarray, " k"]]:
-    """Merge about `count` even patches. Also gives an input vertex for each new one.
+) -> tuple[Vertices, Faces, Int[np.ndarray, " k"], Owners]:
+    """Merge about `count` even patches. Also gives an old vertex for each new one, and the reverse.
 
     Rims, thin parts and parts that are already coarse keep their own vertices.
     """
@@ -67,4 +67,4 @@ def cluster(
     centres = np.stack([np.bincount(place, axis) for axis in vertices.T], axis=1)
     merged = place[faces]
     distinct = (merged != np.roll(merged, 1, axis=1)).all(axis=1)
-    return centres / np.bincount(place)[:, None], merged[distinct], np.flatnonzero(kept)
+    return centres / np.bincount(place)[:, None], merged[distinct], np.flatnonzero(kept), place

@@ -18,6 +18,15 @@ _HASTE, _SPARE_FACES = 2.5, 32
 _SIMPLIFYING = Lock()
 
 
+def in_patches(
+    vertices: Vertices, faces: Faces, count: int
+) -> tuple[Vertices, Faces, Int[np.ndarray, " k"], Int[np.ndarray, " n"]]:
+    """`cluster`, for a mesh too dense to collapse to `count` vertices edge by edge."""
+    if len(vertices) > 1.5 * (patches := max(_FEWEST_PATCHES, 3 * count)):
+        return cluster(vertices, faces, patches)
+    return vertices, faces, np.arange(len(vertices)), np.arange(len(vertices))
+
+
 def decimate(
     vertices: Vertices, faces: Faces, count: int
 ) -> tuple[Vertices, Faces, Int[np.ndarray, " k"]]:
@@ -27,9 +36,7 @@ def decimate(
     """
     if len(vertices) <= count:
         return vertices, faces, np.arange(len(vertices))
-    origin, patches = np.arange(len(vertices)), max(_FEWEST_PATCHES, 3 * count)
-    if len(vertices) > 1.5 * patches:
-        vertices, faces, origin = cluster(vertices, faces, patches)
+    vertices, faces, origin, _ = in_patches(vertices, faces, count)
     vertices, faces, uncut = make_manifold(vertices, faces)
     origin = origin[uncut]
     # libigl stops at a face count, and boundaries leave fewer than two faces a vertex.

@@ -8,6 +8,7 @@ from scipy import sparse
 
 Vertices = Float[np.ndarray, "n 3"]
 Faces = Int[np.ndarray, "f 3"]
+_CHUNK = 1 << 13
 
 
 class Frame(NamedTuple):
@@ -23,6 +24,11 @@ class Frame(NamedTuple):
         return np.asarray(points, np.float64) * self.scale + self.centre
 
 
+def chunks(count: int) -> list[slice]:
+    """Rows in pieces that stay in the cache, on which NumPy is two or three times as fast."""
+    return [slice(first, first + _CHUNK) for first in range(0, count, _CHUNK)]
+
+
 def lengths(vectors: Float[np.ndarray, "*rows d"]) -> Float[np.ndarray, " *rows"]:
     """`norm` along the last axis, which NumPy is slow to reduce when it is short."""
     return np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
@@ -35,8 +41,16 @@ def unit_rows(vectors: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
 
 def area_vectors(vertices: Vertices, faces: Faces) -> Float[np.ndarray, "f 3"]:
     """Each face's normal, as long as its area."""
-    a, b, c = vertices.take(faces.T, axis=0)
-    return np.cross(b - a, c - a) / 2
+    vectors = np.empty((len(faces), 3), np.result_type(vertices, np.float32))
+    for part in chunks(len(faces)):
+        a, b, c = vertices.take(faces[part].T, axis=0)
+        (x, y, z), (u, v, w) = ((b - a) / 2).T, (c - a).T
+        vectors[part, 0], vectors[part, 1], vectors[part, 2] = (
+            y * w - z * v,
+            z * u - x * w,
+            x * v - y * u,
+        )
+    return vectors
 
 
 def face_areas(vertices: Vertices, faces: Faces) -> Float[np.ndarray, " f"]:

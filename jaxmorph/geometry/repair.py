@@ -90,8 +90,10 @@ def weld(vertices: Vertices, faces: Faces) -> tuple[Faces, Labels]:
 def rim_edges(faces: Faces, vertex_count: int) -> Int[np.ndarray, "e 2"]:
     """The edges that only one face has, each against that face's winding."""
     n = vertex_count
-    _, side, uses = np.unique(edge_keys(faces, n).ravel(), return_inverse=True, return_counts=True)
-    return np.c_[np.roll(faces, -1, axis=1).ravel(), faces.ravel()][uses[side] == 1]
+    keys = edge_keys(faces, n)
+    distinct, uses = np.unique(keys, return_counts=True)
+    face, corner = np.nonzero(np.isin(keys, distinct[uses == 1]))
+    return np.c_[faces[face, (corner + 1) % 3], faces[face, corner]]
 
 
 def fill_holes(vertices: Vertices, faces: Faces, longest: float) -> tuple[Vertices, Faces]:
@@ -100,6 +102,8 @@ def fill_holes(vertices: Vertices, faces: Faces, longest: float) -> tuple[Vertic
     `longest` bounds a hole's outline, as a multiple of √area.
     """
     n, rim = len(vertices), rim_edges(faces, len(vertices))
+    if not len(rim):
+        return vertices, faces
     loop = connected_parts(rim, n)[rim[:, 0]]
     lengths = np.linalg.norm(np.subtract(*vertices[rim.T]), axis=1)
     small = np.bincount(loop, lengths)[loop] < longest * np.sqrt(face_areas(vertices, faces).sum())
@@ -120,11 +124,14 @@ def orient_outward(vertices: Vertices, faces: Faces) -> Faces:
         faces = np.where(outvoted[patch, None], wound[:, ::-1], wound)
     label = components(faces, len(vertices))
     part = label[faces[:, 0]]
-    middles, vectors = vertices[faces].mean(axis=1), area_vectors(vertices, faces)
-    areas = np.linalg.norm(vectors, axis=1)
+    middles = sum(vertices.take(corner, axis=0) for corner in faces.T) / 3
+    vectors = area_vectors(vertices, faces)
+    areas = np.sqrt(np.einsum("nd,nd->n", vectors, vectors))
     totals = np.bincount(part, areas) + 1e-300
     centres = np.stack([np.bincount(part, areas * axis) / totals for axis in middles.T], axis=1)
-    volumes = np.bincount(part, np.sum((middles - centres[part]) * vectors, axis=1)) / 3
+    volumes = (
+        np.bincount(part, np.einsum("nd,nd->n", middles - centres.take(part, axis=0), vectors)) / 3
+    )
     if consistent and len(np.unique(part)) > 1:
         # The open pieces of one scan are wound alike, though some are hollow: they vote together.
         opened = np.unique(label[rim_edges(faces, len(vertices))[:, 0]])

@@ -13,7 +13,7 @@ from jaxmorph.geometry import repair
 from jaxmorph.geometry.buckets import bucket
 from jaxmorph.geometry.cache import Arrays, cached
 from jaxmorph.geometry.closest import Ties, closest_points
-from jaxmorph.geometry.decimate import decimate, roughly_decimate
+from jaxmorph.geometry.decimate import decimate, in_patches, roughly_decimate
 from jaxmorph.geometry.geodesics import nearest_seeds
 from jaxmorph.geometry.mesh import (
     Faces,
@@ -92,31 +92,32 @@ def of_mesh(
     return WorkingCopy(vertices, faces, *measures, links, rim, frame, lambda: ties, parts)
 
 
+def _starts(fine: tuple[Vertices, Faces], coarse: Vertices, origin: np.ndarray) -> np.ndarray:
+    nothing_removed = np.array_equal(origin, np.arange(len(fine[0])))
+    starts = origin.copy() if nothing_removed else nearest_seeds(*fine, origin)
+    lost = starts < 0
+    starts[lost] = KDTree(coarse).query(fine[0][lost])[1]
+    return starts
+
+
 def ties_along(
     fine: tuple[Vertices, Faces], coarse: tuple[Vertices, Faces], origin: np.ndarray
 ) -> Ties:
     """Each fine vertex's place on the coarse mesh, whose first vertices come from `origin`."""
-    nothing_removed = np.array_equal(origin, np.arange(len(fine[0])))
-    starts = origin.copy() if nothing_removed else nearest_seeds(*fine, origin)
-    lost = starts < 0
-    starts[lost] = KDTree(coarse[0]).query(fine[0][lost])[1]
-    return closest_points(fine[0], starts, *coarse)
+    return closest_points(fine[0], _starts(fine, coarse[0], origin), *coarse)
 
 
 def _resize(vertices: Vertices, faces: Faces) -> tuple[Vertices, Faces, np.ndarray]:
-    """A mesh of workable size and even density, and the input vertex behind its first ones."""
-    longest, origin, limit = (
-        3 * even_spacing(vertices, faces, _TYPICAL),
-        np.arange(len(vertices)),
-        _MOST,
-    )
+    """A mesh of workable size and even density, and a vertex of it near each input vertex."""
+    longest, starts = 3 * even_spacing(vertices, faces, _TYPICAL), np.arange(len(vertices))
     if len(vertices) > _MOST:
-        vertices, faces, origin = decimate(vertices, faces, _DECIMATED)
+        patches, between, _, patch_of = in_patches(vertices, faces, _DECIMATED)
+        vertices, faces, origin = decimate(patches, between, _DECIMATED)
+        starts = _starts((patches, between), vertices, origin)[patch_of]
     elif len(vertices) < _FEWEST:
         vertices, faces = subdivide(vertices, faces, _SUBDIVIDED)
-    if len(vertices) <= _TYPICAL:
-        limit = _TYPICAL
-    return *split_long_edges(vertices, faces, longest, limit), origin
+    limit = _TYPICAL if len(vertices) <= _TYPICAL else _MOST
+    return *split_long_edges(vertices, faces, longest, limit), starts
 
 
 def _build(original: Vertices, original_faces: Faces) -> Arrays:
@@ -126,10 +127,10 @@ def _build(original: Vertices, original_faces: Faces) -> Arrays:
     main = repair.orient_outward(points, repair.main_parts(points, welded))
     body, body_faces, used = drop_unused(points, main)
     body, body_faces = repair.fill_holes(body, body_faces, _PINHOLE)
-    vertices, faces, origin = _resize(body, body_faces)
+    vertices, faces, starts = _resize(body, body_faces)
     vertices = denoise(vertices, faces)
     faces = repair.bridge(vertices, faces, even_spacing(vertices, faces, _TYPICAL))
-    body_ties = ties_along((body, body_faces), (vertices, faces), origin)
+    body_ties = closest_points(body, starts, vertices, faces)
 
     place = np.full(len(points), -1)
     place[used] = np.arange(len(used))
@@ -152,7 +153,7 @@ def _build(original: Vertices, original_faces: Faces) -> Arrays:
 
 def working_copy(vertices: Vertices, faces: Faces) -> WorkingCopy:
     """Repair and resize a mesh that has some area. The result is cached."""
-    built = cached("working5", [vertices, faces], lambda: _build(vertices, faces))
+    built = cached("working6", [vertices, faces], lambda: _build(vertices, faces))
     ties = Ties(built["tie_vertices"], built["tie_weights"])
     frame = Frame(built["centre"], float(built["scale"]))
     return of_mesh(built["vertices"], built["faces"], frame, ties, built["parts"])

@@ -55,7 +55,7 @@ def _colours(source: Shape, solved: list[Solved]) -> list[np.ndarray] | None:
 def _report(solved: list[Solved], keys: list[Key]) -> Report:
     """The worst key's, with the problems of all."""
     reports, problems = [], []
-    for (match, fit, _), key in zip(solved, keys, strict=True):
+    for (match, fit, *_), key in zip(solved, keys, strict=True):
         ours, theirs = fit.pair.copies
         reports.append(
             report_of(fit, ours.vertices, key.fitted, transform(key.placement, theirs.vertices))

@@ -1,5 +1,7 @@
 """Bake the donor's textures into the receiver's UVs, texel by texel, so that no seam smears."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
 
@@ -8,6 +10,7 @@ from jaxtyping import Float, Int, UInt8
 from scipy.ndimage import distance_transform_edt
 
 from jaxmorph.geometry.mesh import unit_rows
+from jaxmorph.geometry.threads import single_threaded_blas
 from jaxmorph.io.corners import base_colours
 from jaxmorph.io.extras import Extras
 from jaxmorph.io.materials import BASE_COLOUR, WHITE, Material, Texture, as_png, to_srgb
@@ -16,7 +19,7 @@ from jaxmorph.transfer.probes import Probe, Spots
 from jaxmorph.viz.raster import draw_triangles
 
 _SMALLEST, _LARGEST = 512, 4096
-_TEXELS_AT_ONCE = 1 << 19
+_TEXELS_AT_ONCE = 1 << 16
 _NORMAL_MAPS = ("normalTexture", "clearcoatNormalTexture")
 _CLAMPED = {"wrapS": 33071, "wrapT": 33071}
 Pixels = UInt8[np.ndarray, "size size 4"]
@@ -98,13 +101,18 @@ def _baked(
     axes = _tangents(np.stack(landed, axis=1), uvs)
     images = {role: np.zeros((size * size, 4), np.uint8) for role in roles}
     filled = np.flatnonzero(owner >= 0)
-    for texels in np.array_split(filled, len(filled) // _TEXELS_AT_ONCE + 1):
+
+    def paint(texels: np.ndarray) -> None:
         weights = _texel_spots(corners[owner[texels]], np.c_[texels % size, texels // size]).clip(0)
         spots = probe.on_donor(Spots(owner[texels], weights / weights.sum(axis=1, keepdims=True)))
         for role, image in images.items():
             image[texels] = np.rint(
                 255 * _values(donor, role, spots, axes[owner[texels]]).clip(0, 1)
             )
+
+    parts = np.array_split(filled, len(filled) // max(_TEXELS_AT_ONCE, 8 * len(donor.rest)) + 1)
+    with single_threaded_blas(), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        list(pool.map(paint, parts))
     # Filtering reads beyond a chart, so each empty texel takes the nearest colour.
     rows, columns = distance_transform_edt(owner.reshape(size, size) < 0, None, False, True)
     return {role: image[rows * size + columns] for role, image in images.items()}

@@ -24,7 +24,7 @@ def surface(name):
 @pytest.mark.parametrize("name", ["ball", "thin ring", "holes", "noisy"])
 def test_clustering_keeps_the_topology(name, count):
     before = surface(name)
-    vertices, faces, origin = cluster(np.array(before.vertices), np.array(before.faces), count)
+    vertices, faces, origin, _ = cluster(np.array(before.vertices), np.array(before.faces), count)
     after = trimesh.Trimesh(vertices, faces, process=False)
     assert len(vertices) < len(before.vertices) / 2
     assert igl.is_edge_manifold(faces)[0] and after.is_winding_consistent
@@ -36,7 +36,7 @@ def test_clustering_keeps_the_topology(name, count):
 
 def test_large_flat_faces_keep_their_corners():
     box = trimesh.creation.box((1, 2, 3))
-    vertices, faces, _ = cluster(np.array(box.vertices), np.array(box.faces), 100)
+    vertices, faces, *_ = cluster(np.array(box.vertices), np.array(box.faces), 100)
     np.testing.assert_array_equal(vertices[faces], box.triangles)
 
 
