@@ -16,9 +16,25 @@ from jaxmorph.models.dispvox.losses import registration_loss
 from jaxmorph.models.dispvox.register import register
 from jaxmorph.models.functions import correspond, interpolate
 from jaxmorph.models.neuromorph.losses import neuromorph_loss
+from jaxmorph.models.points.network import PointNetwork
+from jaxmorph.ops.batching import map_stacked
 from jaxmorph.training.devices import replicate
 from jaxmorph.training.dispatch import Rows, Schedule, fresh_state, training_program
 from jaxmorph.training.task import Phase
+
+
+def places(model: Any, points: Any, normals: Any, unroll: bool = False) -> Any:
+    c, variables = model.config, {"params": model.params["encoder"]}
+    network = PointNetwork(c.width, c.point_blocks, c.families, c.precision, unroll)
+    return map_stacked(
+        lambda one: network.apply(variables, *one, True).places[0], (points, normals)
+    )
+
+
+def point_loss(model: Any, points: Any, normals: Any, key: Any) -> Any:
+    basis = jax.lax.stop_gradient(model.params["encoder"]["basis"][0])
+    logs = jax.nn.log_softmax(places(model, points, normals, unroll=True) @ basis.T)
+    return -(logs * np.eye(*logs.shape[1:])).sum(axis=2).mean(), {}
 
 
 def phase_of(row: Row) -> Phase:
@@ -26,13 +42,16 @@ def phase_of(row: Row) -> Phase:
         return registration_loss(model, source, target, target, stage=row.stage)
 
     mesh_loss = partial(neuromorph_loss, time_steps=row.time_steps, geodesic=row.geodesic)
-    loss = mesh_loss if row.method == "neuromorph" else voxel_loss
-    return Phase(row.name, 1, None, loss, 1, 1e-4, trains=row.stage)
+    loss = {"neuromorph": mesh_loss, "points": point_loss, "dispvox": voxel_loss}[row.method]
+    trains = "encoder" if row.method == "points" else row.stage
+    return Phase(row.name, 1, None, loss, 1, 1e-4, trains=trains)
 
 
 def infer(row: Row, model: Any, x: Any, y: Any) -> tuple[Any, ...]:
     if row.method == "dispvox":
         return (register(model, x, y)(x),)
+    if row.method == "points":
+        return (places(model, x, y),)
     times = np.arange(1, row.time_steps + 1) / row.time_steps
     return interpolate(model, x, y, times), correspond(model, x, y)
 
@@ -69,7 +88,7 @@ class Variant:
 
     def work(self) -> dict[str, float]:
         """For one step. The trainer's loop has no fixed count, so its body is counted once."""
-        if self.row.training or self.row.method == "dispvox":
+        if self.row.training or self.row.method != "neuromorph":
             return count_work(self.traced.jaxpr)
         # The frames alone: the compiler shares their features with the maps.
         return count_work(jax.make_jaxpr(lambda *a: infer(self.row, *a)[0])(*self.arguments))

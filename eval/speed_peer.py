@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from speed_rows import Row, inputs, seconds_per_call, summary
 from torch_dispvox import DispVoxNets
-from torch_neuromorph import Meshes, NeuroMorph
+from torch_neuromorph import Block, Meshes, NeuroMorph
+from torch_points import PointNetwork
 
 from jaxmorph.models.dispvox.config import RegistrationRecipe
 
@@ -20,15 +21,19 @@ class OutOfTime(BaseException):
 
 
 def build(
-    row: Row, model: Any, x: Any, y: Any, batch: int, device: str
+    row: Row, model: Any, x: Any, y: Any, batch: int, device: str, factored: bool = True
 ) -> tuple[torch.nn.Module, Callable[..., Any], tuple[Any, ...]]:
     """The module to train, the row's function, and its arguments but for `bfloat16`."""
     if row.method == "neuromorph":
-        peer = NeuroMorph(model.params, model.config.sharpness).to(device)
+        peer = NeuroMorph(model.params, model.config.sharpness, factored).to(device)
         pair = [Meshes.repeating(surface, batch, device) for surface in (x, y)]
         if row.training:
             return peer, peer.loss, (*pair, row.time_steps, row.geodesic)
         return peer, peer.infer, (*pair, row.time_steps)
+    if row.method == "points":
+        peer = PointNetwork(model.params["encoder"]).to(device)
+        given = tuple(torch.tensor(part, device=device).repeat(batch, 1, 1) for part in (x, y))
+        return peer, peer.loss if row.training else peer.infer, given
     peer = DispVoxNets(model.params, model.grid, model.config.refinements).to(device)
     pair = [torch.tensor(points, device=device).repeat(batch, 1, 1) for points in (x, y)]
     if row.training:
@@ -37,8 +42,8 @@ def build(
 
 
 @torch.no_grad()
-def output(row: Row, model: Any, x: Any, y: Any, device: str) -> list[float]:
-    _, function, arguments = build(row, model, x, y, 1, device)
+def output(row: Row, model: Any, x: Any, y: Any, device: str, factored: bool = True) -> list[float]:
+    _, function, arguments = build(row, model, x, y, 1, device, factored)
     result = function(*arguments, False)
     return summary(row, (result if row.training else result[0]).cpu().numpy(), x)
 
@@ -76,6 +81,18 @@ def prepare(
             torch.cuda.synchronize()
 
     calls = {f"{name} eager": partial(call, eager, name == "bfloat16") for name in precisions}
+    if row.method == "neuromorph":
+
+        def set_factored(factored: bool) -> None:
+            for block in (module for module in trained.modules() if isinstance(module, Block)):
+                block.factored = factored
+
+        def by_edge(bfloat16: bool) -> None:
+            set_factored(False)
+            call(eager, bfloat16)
+            set_factored(True)
+
+        calls[f"{precisions[-1]} eager by edge"] = partial(by_edge, precisions[-1] == "bfloat16")
     precision, compile_seconds = precisions[-1], 0.0
     if compile_until > time.time():
         mode = "default" if row.training or on_cpu else "reduce-overhead"

@@ -45,9 +45,11 @@ class Row:
     def batch(self, on_cpu: bool) -> int:
         if on_cpu or not self.training:
             return 1
-        return self.accelerator_batch or (16 if self.method == "neuromorph" else 32)
+        return self.accelerator_batch or (32 if self.method == "dispvox" else 16)
 
 
+# The point encoder describes a shape from so many samplings, and a step trains on as many.
+SAMPLINGS = 4
 ROWS = [
     *(
         Row(f"neuromorph-{work}-{size}-T{steps}", "neuromorph", work == "train", size, steps)
@@ -55,6 +57,8 @@ ROWS = [
     ),
     Row("neuromorph-first-step", "neuromorph", True, 1024, 1, alone=True),
     Row("neuromorph-batch256", "neuromorph", True, 1024, 1, accelerator_batch=256),
+    Row("points-train", "points", True, 384),
+    Row("points-infer", "points", False, 384),
     Row("dispvox-train-displacement", "dispvox", True, 4096, stage="displacement"),
     Row("dispvox-train-refinement", "dispvox", True, 4096, stage="refinement"),
     Row("dispvox-infer", "dispvox", False, 4096),
@@ -62,7 +66,7 @@ ROWS = [
 
 
 def inputs(row: Row) -> tuple[Any, Any, Any]:
-    """A model with random weights and a pair of generated bodies, the same in every process."""
+    """A model with random weights, and two generated bodies or one's points and normals."""
     import jax
 
     from jaxmorph.io.read import load_shape
@@ -77,11 +81,18 @@ def inputs(row: Row) -> tuple[Any, Any, Any]:
         fan_in = like.shape[-2] if like.ndim > 1 else 100
         return (0.5 * rng.normal(size=like.shape) / np.sqrt(fan_in)).astype(np.float32)
 
-    matching = row.method == "neuromorph"
-    config = MatchArchitecture("edge") if matching else RegistrationArchitecture(grid=row.grid)
+    config = {
+        "neuromorph": MatchArchitecture("edge"),
+        "points": MatchArchitecture("points"),
+        "dispvox": RegistrationArchitecture(grid=row.grid),
+    }[row.method]
     model = jax.tree.map(noise, jax.eval_shape(lambda: init_model(config)))
     shapes = [load_shape(ASSETS / "demo" / f"{name}.ply") for name in ("source", "target")]
-    if matching:
+    if row.method == "points":
+        x = jax.device_get(prepare(shapes[0], model))
+        chosen = rng.choice(int(x.mask.sum()), (SAMPLINGS, row.size))
+        return model, x.vertices[chosen], x.normals[chosen]
+    if row.method == "neuromorph":
         pair = [prepare(shape, model, vertices=row.size, geodesics=True) for shape in shapes]
         return model, *jax.device_get(pair)
     corners = shapes[0].vertices[rng.choice(shapes[0].faces, row.size)]
@@ -94,6 +105,8 @@ def summary(row: Row, output: Any, source: Any) -> list[float]:
     """What the two sides must agree on: the loss, or how far the first points end up moving."""
     if row.training:
         return [float(output)]
+    if row.method == "points":
+        return np.ravel(output)[:300].tolist()
     output, start = np.asarray(output), np.asarray(getattr(source, "vertices", source))
     return (output.reshape(-1, *output.shape[-2:])[-1, :100] - start[:100]).ravel().tolist()
 

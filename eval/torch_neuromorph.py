@@ -1,8 +1,8 @@
 """NeuroMorph in PyTorch, as the peer in eval/speed.py. Our weights give our outputs.
 
-It is batched, on PyTorch Geometric's EdgeConv, with autocast around the networks alone. As in
-any EdgeConv, a block's layers run once for each edge. The pooled vector enters as a bias for
-each graph, which halves the work that appending it would take.
+It is batched, with autocast around the networks alone. A block is either PyTorch Geometric's
+EdgeConv, whose layers run once for each edge, or factored as ours is, so that the first layer runs
+once for each vertex. The pooled vector enters as a bias for each graph.
 """
 
 from dataclasses import dataclass
@@ -56,12 +56,13 @@ def linear(kernel: np.ndarray, bias: np.ndarray | None = None) -> nn.Linear:
 
 
 class Block(EdgeConv):
-    def __init__(self, params: dict[str, np.ndarray]) -> None:
+    def __init__(self, params: dict[str, np.ndarray], factored: bool) -> None:
         # Tensor cores want widths that are multiples of 8.
         self.padding = -len(params["centre"]) % 8
         parts = [params[name] for name in ("centre", "difference")]
         kernel = np.vstack([np.pad(part, ((0, self.padding), (0, 0))) for part in parts])
         super().__init__(nn.Identity(), aggr="max")
+        self.factored = factored
         first = "pooled" not in params
         self.nn = linear(kernel, params["bias"] if first else None)
         self.second = linear(params["kernel"])
@@ -70,8 +71,21 @@ class Block(EdgeConv):
     def forward(self, x: Tensor, edges: Tensor, pooled: Tensor | None = None) -> Tensor:
         x = functional.pad(x, (0, self.padding))
         bias = None if self.pooled is None else self.pooled(pooled)
+        if self.factored:
+            return self.by_vertex(x, edges, bias)
         # propagate_type: (x: Tensor, bias: OptTensor)
         return self.propagate(edges, x=x.flatten(0, 1), bias=bias).unflatten(0, x.shape[:2])
+
+    def by_vertex(self, x: Tensor, edges: Tensor, bias: OptTensor) -> Tensor:
+        centre, difference = self.nn.weight.chunk(2, dim=1)
+        own = functional.linear(x, centre - difference, self.nn.bias)
+        own = (own if bias is None else own + bias[:, None]).flatten(0, 1)
+        theirs = functional.linear(x, difference).flatten(0, 1).index_select(0, edges[0])
+        (hidden, shortcut), (more, passed) = own.chunk(2, dim=-1), theirs.chunk(2, dim=-1)
+        messages = self.second((hidden.index_select(0, edges[1]) + more).relu()) + passed
+        owners = edges[1, :, None].expand_as(messages)
+        best = torch.full_like(shortcut, -torch.inf).scatter_reduce(0, owners, messages, "amax")
+        return (best + shortcut).unflatten(0, x.shape[:2])
 
     def message(self, x_i: Tensor, x_j: Tensor, bias: OptTensor) -> Tensor:
         both = self.nn(torch.cat([x_i, x_j - x_i], dim=-1))
@@ -82,9 +96,11 @@ class Block(EdgeConv):
 
 
 class EdgeNetwork(nn.Module):
-    def __init__(self, params: dict[str, Any]) -> None:
+    def __init__(self, params: dict[str, Any], factored: bool) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList(Block(params[f"block_{k}"]) for k in range(len(params) - 1))
+        self.blocks = nn.ModuleList(
+            Block(params[f"block_{k}"], factored) for k in range(len(params) - 1)
+        )
         self.head = linear(params["head"]["kernel"], params["head"]["bias"])
 
     def forward(self, raw: Tensor, edges: Tensor, bfloat16: bool) -> Tensor:
@@ -123,10 +139,10 @@ def arap_energy(rest: Tensor, deformed: Tensor, edges: Tensor) -> Tensor:
 
 
 class NeuroMorph(nn.Module):
-    def __init__(self, params: dict[str, Any], sharpness: float) -> None:
+    def __init__(self, params: dict[str, Any], sharpness: float, factored: bool) -> None:
         super().__init__()
-        self.encoder = EdgeNetwork(params["encoder"])
-        self.interpolator = EdgeNetwork(params["interpolator"])
+        self.encoder = EdgeNetwork(params["encoder"], factored)
+        self.interpolator = EdgeNetwork(params["interpolator"], factored)
         self.sharpness = sharpness
 
     def cosines(self, x: Meshes, y: Meshes, bfloat16: bool) -> Tensor:

@@ -96,7 +96,7 @@ def settled(config: TrainConfig, earlier: dict[str, Any] | None = None) -> Train
     elif method == "auto":
         from jaxmorph.datasets.sequences import holds_registered_meshes
 
-        if config.data.is_file():
+        if config.data.is_file() and not recipe.labels:
             method = "dispvox"
         elif recipe == MatchRecipe() and holds_registered_meshes(config.data):
             method = "points"

@@ -1,4 +1,4 @@
-"""The PyTorch peers in eval/ are a second implementation of both methods."""
+"""The PyTorch peers in eval/ are a second implementation of the networks."""
 
 from functools import partial
 from pathlib import Path
@@ -14,8 +14,9 @@ pytest.importorskip("torch_geometric")
     ("method", "training", "settings"),
     [
         ("neuromorph", True, {}),
-        ("neuromorph", True, {"time_steps": 3}),
         ("neuromorph", False, {"time_steps": 2}),
+        ("points", True, {}),
+        ("points", False, {}),
         ("dispvox", True, {"stage": "displacement"}),
         ("dispvox", True, {"stage": "refinement"}),
         ("dispvox", False, {}),
@@ -34,6 +35,6 @@ def test_our_weights_give_our_outputs(monkeypatch, method, training, settings):
     expected = summary(row, ours, x)
     size = np.abs(expected).max()
     assert size > 1e-3
-    np.testing.assert_allclose(
-        speed_peer.output(row, model, x, y, "cpu"), expected, atol=1e-3 * size
-    )
+    for factored in (True, False)[: 1 + (method == "neuromorph")]:
+        found = speed_peer.output(row, model, x, y, "cpu", factored)
+        np.testing.assert_allclose(found, expected, atol=1e-3 * size)

@@ -5,12 +5,14 @@ import benchmark_folders as folders
 import numpy as np
 import pytest
 import trimesh
+from bodies import POSED, REST, TRUTH, map_error
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import jaxmorph as jm
+from jaxmorph.datasets.benchmarks import Labelled, Pair
 from jaxmorph.errors import InputError
-from jaxmorph.evaluation import interpolation
+from jaxmorph.evaluation import interpolation, matching
 from jaxmorph.evaluation.metrics import geodesic_error
 from jaxmorph.evaluation.pairs import benchmark_pairs
 from jaxmorph.evaluation.run import evaluate
@@ -64,7 +66,9 @@ def test_the_model_gets_each_pair_the_right_way_round(tmp_path, monkeypatch):
         gaps = np.linalg.norm(source.shape.vertices[:, None] - target.shape.vertices, axis=2)
         sure, report = np.ones(len(gaps)), Report(0, 0, 1, 0, False)
         found = {"source_to_target": gaps.argmin(axis=1), "matched": sure > 0, "confidence": sure}
-        return SimpleNamespace(match=SimpleNamespace(**found, report=report))
+        return SimpleNamespace(
+            match=SimpleNamespace(**found, report=report), reversed=lambda _: None
+        )
 
     monkeypatch.setattr("jaxmorph.evaluation.matching.solve", nearest)
     data, model = folders.smal(tmp_path), MatchModel({}, MatchArchitecture())
@@ -72,6 +76,18 @@ def test_the_model_gets_each_pair_the_right_way_round(tmp_path, monkeypatch):
     assert options == [MatchOptions()] * 9 and summary["all"]["error"] == 0
     assert summary["without self-pairs"]["pairs"] == 6
     assert evaluate("smal", data, weights=model, move_target=True).summary["all"]["error"] > 10
+
+
+def test_a_pair_and_its_reverse_share_one_fit(monkeypatch):
+    rows, options, fits = np.arange(len(TRUTH)), MatchOptions(), []
+    rest, posed = Labelled("rest", REST, rows, rows), Labelled("posed", POSED, TRUTH, rows)
+    (alone,) = matching.match_pairs([Pair(posed, rest)], None, options, None)
+    solve = matching.solve
+    monkeypatch.setattr(matching, "solve", lambda *given: fits.append(0) or solve(*given))
+    there, back = matching.match_pairs([Pair(rest, posed), Pair(posed, rest)], None, options, None)
+    assert len(fits) == 1 and map_error(there["map"]) < 0.01
+    assert np.mean(back["map"] == alone["map"]) > 0.99
+    np.testing.assert_allclose(back["confidence"], alone["confidence"], atol=0.02)
 
 
 def test_a_seed_fixes_the_pairs_and_the_numbering(sequence):

@@ -170,3 +170,13 @@ def test_the_pure_functions_lower_for_tpus(shapes, kind, devices):
         function = jax.vmap(function, (None, 0, 0))
     x = abstract(task.phases[0].examples.load(0), device_mesh, devices if devices > 1 else None)
     assert_lowers(jax.jit(function), abstract(model, device_mesh), x, x, devices=devices)
+
+
+def test_the_whole_match_is_one_program_for_a_pod(shapes):
+    model, device_mesh = task_and_model(shapes, "points")[1], AbstractMesh((256,), ("batch",))
+    x = abstract(task_and_model(shapes, "edge")[0].phases[0].examples.load(0), device_mesh, 512)
+    whole = jax.vmap(lambda model, x, y: align(x, y, correspond(model, x, y)), (None, 0, 0))
+    split = PartitionSpec("batch")
+    specs = {"in_specs": (PartitionSpec(), split, split), "out_specs": split}
+    for function in whole, jax.shard_map(whole, mesh=device_mesh, **specs):
+        assert_lowers(jax.jit(function), abstract(model, device_mesh), x, x, devices=256)
