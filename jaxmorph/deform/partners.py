@@ -36,7 +36,7 @@ _LABELLING_ROUNDS = 24
 # At a larger scale the other shape is a part, and the map is bound to tear what that lacks.
 _ONTO_A_PART = 1.1
 # A search of the whole shape looks at one vertex in so many, and steps on from there.
-STRIDE, _STEPS = 6, 2
+STRIDE, _STEPS = 6, 3
 
 
 @storable

@@ -63,9 +63,9 @@ def _rigid_maps(pair: Pair) -> Iterator[FirstMap]:
 
 def _point_map(pair: Pair, model: MatchModel) -> FirstMap:
     with stage("Matching by points (compiled on first use)"):
-        return described_map(pair, "points", partial(point_descriptors, pair, model), False, True)[
-            0
-        ]
+        return described_map(
+            pair, "points", partial(point_descriptors, pair, model), False, are_whole(pair)
+        )[0]
 
 
 def _joint_map(pair: Pair) -> FirstMap:

@@ -44,7 +44,7 @@ _places = program(Reading.places)
 
 
 def nearest_descriptors(pair: Pair, both: Descriptors, smooth: bool = False) -> tuple[Map, Map]:
-    """Descriptors that vary `smooth`ly over the surface need no search of every vertex."""
+    """Descriptors that vary `smooth`ly over whole shapes need no search of every vertex."""
     padded = [pad(rows.astype(np.float32, copy=False), pair.size) for rows in both]
 
     def walked(k: int) -> Map:
