@@ -33,15 +33,15 @@ from jaxmorph.sharding import Arrays, job_pool, run_jobs
 # The best that `tune` found on FAUST_r's training pairs, and what it tries.
 BEST = {
     "descriptors": "WKS",
-    "size": 20,
+    "size": 10,
     "w_lap": 1e-2,
-    "w_dcomm": 1e-1,
+    "w_dcomm": 0.0,
     "w_orient": 1.0,
     "step": 5,
 }
 CHOICES = {
     "w_orient": (0.0, 0.1, 1.0, 10.0),
-    "size": (6, 10, 20, 30),
+    "size": (6, 10, 14, 20, 30),
     "w_dcomm": (0.0, 1e-1, 1.0),
     "w_lap": (1e-3, 1e-2, 1e-1, 1.0),
     "descriptors": ("WKS", "HKS"),

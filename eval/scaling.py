@@ -7,6 +7,7 @@ time is the least of up to nine calls that reuse compiled code but no prepared m
 it is that of a second process on new files.
 Memory is the whole process's. "Growth" is the largest factor in warm time or memory for ten times
 the vertices. `geodesics` starts from 16 vertices, and `eigenpairs` runs on the working copy.
+`track` and `atlas` take four shapes.
 """
 
 import argparse
@@ -32,6 +33,7 @@ COMMANDS = {
     "cli-correspond": "map.txt",
     "cli-interpolate": "morph.glb",
     "cli-register": "moved.ply",
+    "cli-transfer": "dressed.glb",
 }
 Cell = tuple[float, float, float]
 

@@ -19,7 +19,8 @@ from jaxmorph.io.shape import Shape
 from jaxmorph.io.write import save_arrays, save_mesh_folder, save_shape
 
 Call = Callable[[], object]
-FORMATS = ("ply", "obj", "off", "stl", "glb", "xyz", "npz")
+POINT_FORMATS = ("xyz", "pcd", "las", "laz")
+FORMATS = ("ply", "obj", "off", "stl", "glb", "gltf", "npz", "vtk", "vtp", "gii", *POINT_FORMATS)
 FRAMES = 9
 
 
@@ -48,7 +49,7 @@ def write_inputs(files: list[str], size: int, folder: Path) -> None:
 
 
 def write(suffix: str, case: Case) -> Call:
-    shape = replace(case.source, faces=case.source.faces[:0]) if suffix == "xyz" else case.source
+    shape = Shape(case.source.vertices) if suffix in POINT_FORMATS else case.source
     return partial(save_shape, case.folder / f"shape.{suffix}", shape)
 
 
@@ -147,6 +148,16 @@ def _twisting(shape: Shape) -> np.ndarray:
     return np.stack([turned.real, np.broadcast_to(y, turned.shape), turned.imag], axis=2)
 
 
+def collection(job: str, case: Case) -> Call:
+    from jaxmorph.atlas.shapes import atlas_shapes
+    from jaxmorph.tracking.shapes import track_shapes
+
+    shapes = [Shape(frame, case.source.faces) for frame in _twisting(case.source)[1:5]]
+    if job == "atlas":
+        return partial(atlas_shapes, shapes, template=case.target)
+    return partial(track_shapes, case.target, [shape.vertices for shape in shapes])
+
+
 def metric(name: str, case: Case) -> Call:
     from jaxmorph.evaluation import metrics
 
@@ -204,6 +215,7 @@ FEATURES: dict[str, Callable[[Case], Call]] = {
     "interpolate-surface": partial(interpolate, "surface"),
     "transfer": transfer,
     "register": register,
+    **{job: partial(collection, job) for job in ("track", "atlas")},
     **{f"metric-{m}": partial(metric, m) for m in ("geodesic", "conformal", "stretch", "chamfer")},
     **{f"export-{k}": partial(export, k) for k in ("npz", "folder", "glb", "gif", "png", "html")},
     "evaluate": evaluation,

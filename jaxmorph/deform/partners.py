@@ -16,7 +16,7 @@ from jaxmorph.models.surface import Surface
 from jaxmorph.ops.arap import Points
 from jaxmorph.ops.batching import vary_alike
 from jaxmorph.ops.edges import SLOTS
-from jaxmorph.ops.nearest import column_argmax, nearest_indices
+from jaxmorph.ops.nearest import nearest_indices
 from jaxmorph.ops.segments import edge_lengths, rows, segment_max, segment_sum
 
 Indices = Int[Array, " n"]
@@ -36,7 +36,7 @@ _LABELLING_ROUNDS = 24
 # At a larger scale the other shape is a part, and the map is bound to tear what that lacks.
 _ONTO_A_PART = 1.1
 # A search of the whole shape looks at one vertex in so many, and steps on from there.
-STRIDE, _STEPS = 6, 3
+STRIDE = 6
 
 
 @storable
@@ -142,21 +142,6 @@ def nearer(
         return best
 
     return jax.lax.fori_loop(0, 1 + 2 * search, step, matches)
-
-
-def nearest_on(queries: Float[Array, "n c"], field: Float[Array, "m c"], graph: Surface) -> Indices:
-    """`nearest_indices` in a long, smooth field: among a few vertices, then by steps from there."""
-    rings = graph.edges.target[: SLOTS * len(field)].reshape(SLOTS, -1)
-    bias = -0.5 * jnp.sum(field * field, axis=1)
-
-    def step(_: int, at: Indices) -> Indices:
-        candidates = jnp.concatenate([at[None], rows(rings.T, at).T])
-        scores = jax.lax.map(lambda k: jnp.sum(queries * rows(field, k), axis=1), candidates)
-        best = column_argmax(scores + rows(bias, candidates))[1]
-        return jnp.take_along_axis(candidates, best[None], 0)[0]
-
-    start = STRIDE * nearest_indices(queries, field[::STRIDE], graph.mask[::STRIDE])
-    return jax.lax.fori_loop(0, _STEPS, step, start.astype(rings.dtype))
 
 
 def hold(

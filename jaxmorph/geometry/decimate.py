@@ -1,8 +1,5 @@
 """Fewer vertices for the same surface."""
 
-from threading import Lock
-
-import fast_simplification
 import igl
 import numpy as np
 from jaxtyping import Int
@@ -12,10 +9,6 @@ from jaxmorph.geometry.mesh import Faces, Vertices
 from jaxmorph.geometry.repair import make_manifold
 
 _FEWEST_PATCHES = 16_000
-# The power by which each sweep's allowed error grows, and the room left for the vertices of rims.
-_HASTE, _SPARE_FACES = 2.5, 32
-# fast_simplification holds its mesh in global variables.
-_SIMPLIFYING = Lock()
 
 
 def in_patches(
@@ -50,11 +43,3 @@ def decimate(
             break
         vertices, faces, origin = coarse, coarse_faces, origin[kept]
     return np.ascontiguousarray(vertices), np.ascontiguousarray(faces, np.int64), origin
-
-
-def roughly_decimate(vertices: Vertices, faces: Faces, count: int) -> tuple[Vertices, Faces]:
-    """A unit-area mesh's cheap edges, collapsed in sweeps with no regard for its topology."""
-    wanted = min(len(faces), 2 * count - _SPARE_FACES)
-    with _SIMPLIFYING:
-        vertices, faces = fast_simplification.simplify(vertices, faces, None, wanted, _HASTE)[:2]
-    return vertices, faces.astype(np.int64)

@@ -13,7 +13,7 @@ from jaxmorph.geometry import repair
 from jaxmorph.geometry.buckets import bucket
 from jaxmorph.geometry.cache import Arrays, cached
 from jaxmorph.geometry.closest import Ties, closest_points
-from jaxmorph.geometry.decimate import decimate, in_patches, roughly_decimate
+from jaxmorph.geometry.decimate import decimate, in_patches
 from jaxmorph.geometry.geodesics import nearest_seeds
 from jaxmorph.geometry.mesh import (
     Faces,
@@ -33,8 +33,6 @@ _SUBDIVIDED, _DECIMATED, _TYPICAL = 3072, 4400, 5120
 # Outlines, as multiples of √area. Pinholes would stall decimation, and hide nothing of the shape.
 # Larger holes are capped only for the encoders that need it; a flat sheet's outline is 3.5 or more.
 _PINHOLE, _LONGEST_HOLE = 0.12, 1.5
-# The length of a normal that keeps surfaces which touch apart.
-_SIDES_APART = 0.015
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,19 +180,6 @@ def coarse_copy(work: WorkingCopy, count: int) -> tuple[WorkingCopy, Ties]:
     ties = Ties(built["tie_vertices"], built["tie_weights"])
     samples = Ties(built["vertices_at"], built["weights_at"])
     return of_mesh(built["vertices"], built["faces"], work.frame, ties), samples
-
-
-def rough_copy(work: WorkingCopy, count: int) -> WorkingCopy:
-    """`coarse_copy` in a tenth of the time. A few edges may have more than two faces."""
-    vertices, faces = roughly_decimate(work.vertices, work.faces, count)
-    coarse, fine = (
-        np.c_[vertices, _SIDES_APART * vertex_normals(vertices, faces)],
-        np.c_[work.vertices, _SIDES_APART * work.normals],
-    )
-    starts = KDTree(coarse).query(fine, eps=0.3)[1]
-    return of_mesh(
-        vertices, faces, work.frame, closest_points(work.vertices, starts, vertices, faces)
-    )
 
 
 def coarsened(

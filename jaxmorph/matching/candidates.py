@@ -63,9 +63,7 @@ def _rigid_maps(pair: Pair) -> Iterator[FirstMap]:
 
 def _point_map(pair: Pair, model: MatchModel) -> FirstMap:
     with stage("Matching by points (compiled on first use)"):
-        return described_map(
-            pair, "points", partial(point_descriptors, pair, model), False, are_whole(pair)
-        )[0]
+        return described_map(pair, "points", partial(point_descriptors, pair, model), False)[0]
 
 
 def _joint_map(pair: Pair) -> FirstMap:
@@ -78,7 +76,7 @@ def _joint_map(pair: Pair) -> FirstMap:
         return ours, theirs
 
     with stage("Matching by points and the spectrum (compiled on first use)"):
-        return described_map(pair, "points+spectral", describe, False, smooth=True)[0]
+        return described_map(pair, "points+spectral", describe, may_mirror=False)[0]
 
 
 def maps_from(pair: Pair, model: Model, options: MatchOptions) -> Iterator[FirstMap]:

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jaxmorph.deform.partners import nearest_on
 from jaxmorph.geometry.buckets import pad
 from jaxmorph.geometry.geodesics import geodesic_distances
 from jaxmorph.geometry.mesh import unit_rows
@@ -39,22 +38,13 @@ _WHOLE_RIM_SHARE = 0.004
 # training shapes seldom fall to the second.
 _UNKNOWN, _KNOWN = 0.52, 0.64
 
-_nearest, _nearest_on = program(nearest_both_ways), program(nearest_on)
-_places = program(Reading.places)
+_nearest, _places = program(nearest_both_ways), program(Reading.places)
+_features = program(features)
 
 
-def nearest_descriptors(pair: Pair, both: Descriptors, smooth: bool = False) -> tuple[Map, Map]:
-    """Descriptors that vary `smooth`ly over whole shapes need no search of every vertex."""
-    padded = [pad(rows.astype(np.float32, copy=False), pair.size) for rows in both]
-
-    def walked(k: int) -> Map:
-        graph = pair.sides[1 - k].surface(pair.size)
-        return np.asarray(_nearest_on(padded[k], padded[1 - k], graph))[: len(both[k])]
-
-    if smooth:
-        return on_both(walked, 0, 1)
+def nearest_descriptors(pair: Pair, both: Descriptors) -> tuple[Map, Map]:
     masks = (np.arange(pair.size) < len(rows) for rows in both)
-    maps = _nearest(*padded, *masks)
+    maps = _nearest(*(pad(rows.astype(np.float32), pair.size) for rows in both), *masks)
     forward, backward = (np.asarray(m)[: len(rows)] for m, rows in zip(maps, both, strict=True))
     return forward, backward
 
@@ -67,12 +57,12 @@ def _landmark_descriptors(work: WorkingCopy, places: Map, whole: bool) -> Float[
 
 
 def described_map(
-    pair: Pair, method: str, describe: Describer, may_mirror: bool, smooth: bool = False
+    pair: Pair, method: str, describe: Describer, may_mirror: bool
 ) -> tuple[FirstMap, bool]:
     """The map, steered by any landmarks, and whether it is to the target's mirror image."""
 
     def first_map(both: Descriptors) -> FirstMap:
-        return FirstMap(method, *nearest_descriptors(pair, both, smooth))
+        return FirstMap(method, *nearest_descriptors(pair, both))
 
     direct = first_map(describe(False))
     if not len(pair.pins):
@@ -156,7 +146,8 @@ def whole_descriptors(pair: Pair, model: MatchModel, mirrored: bool) -> Descript
 
     def describe(shape: PreparedShape, mirrored: bool) -> Float[np.ndarray, "n c"]:
         x = encoder_input(shape.work, model, size)
-        found = features(model, mirror_image(x) if mirrored else x)
+        built_in = isinstance(model.config.encoder, str)
+        found = (_features if built_in else features)(model, mirror_image(x) if mirrored else x)
         return unit_rows(np.asarray(found, float)[: len(shape.work.vertices)]).astype(np.float32)
 
     ours, theirs = on_both(

@@ -21,7 +21,7 @@ from jaxmorph.settings import as_plain
 Model = neuromorph.MatchModel | dispvox.RegistrationModel
 Kind = TypeVar("Kind", neuromorph.MatchModel, dispvox.RegistrationModel)
 ASSETS = Path(__file__).parents[1] / "assets"
-BUNDLED = ("neuromorph", "points", "edge", "dispvox")
+BUNDLED = ("neuromorph", "points", "dispvox")
 _CLASSES: dict[str, tuple[Any, Any]] = {
     "neuromorph": (neuromorph.MatchModel, MatchArchitecture),
     "dispvox": (dispvox.RegistrationModel, RegistrationArchitecture),
@@ -51,7 +51,7 @@ def _param_shapes(config: MatchArchitecture | RegistrationArchitecture) -> Any:
 
 
 def load_model(weights: PathLike = "neuromorph", *, encoder: Encoder | None = None) -> Model:
-    """The model in a weights file or run folder, or "neuromorph", "points", "edge" or "dispvox".
+    """The model in a weights file or run folder, or "neuromorph", "points" or "dispvox".
 
     A model that was saved with your own Flax module needs that module again, as `encoder`.
     """

@@ -127,8 +127,7 @@ def _paper_phases(
 def first_model(recipe: MatchRecipe, key: PRNGKeyArray) -> MatchModel:
     """Starting from the bundled weights is quicker, and avoids learning a species back to front."""
     if recipe.start == "bundled":
-        wanted = recipe.model
-        bundled = bundled_model("edge" if wanted.encoder == "edge" else "neuromorph")
+        bundled, wanted = bundled_model("neuromorph"), recipe.model
         free = {name: getattr(wanted, name) for name in ("sharpness", "vertices", "precision")}
         if replace(bundled.config, **free) == wanted:
             return MatchModel(jax.device_get(bundled.params), wanted)

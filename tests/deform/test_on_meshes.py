@@ -3,9 +3,7 @@ import numpy as np
 import trimesh
 from bodies import REST
 
-from jaxmorph import load_model, prepare
 from jaxmorph.deform.lifting import locate
-from jaxmorph.deform.partners import nearest_on
 from jaxmorph.deform.unfolding import opened
 from jaxmorph.geometry.closest import Ties
 from jaxmorph.geometry.mesh import face_areas, lengths
@@ -20,13 +18,6 @@ def test_points_are_located_on_a_dense_mesh_as_libigl_has_it():
     expected = igl.point_mesh_squared_distance(points, vertices, faces)[2]
     np.testing.assert_allclose(Ties(faces[found], weights).blend(vertices), expected, atol=1e-4)
     assert lengths(vertices[nearest] - expected).max() < 0.007
-
-
-def test_steps_find_the_nearest_of_a_smooth_field():
-    x = prepare(REST, load_model("points"))
-    field = np.c_[x.vertices, 0.02 * x.normals]
-    gaps = lengths(field[nearest_on(field, field, x)] - field)[x.mask]
-    assert np.mean(gaps == 0) > 0.93 and gaps.max() < 0.06
 
 
 def test_collapsed_faces_are_opened_and_others_stay():

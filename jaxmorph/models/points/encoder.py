@@ -26,8 +26,8 @@ _BLEND_WIDTH, _NORMAL_LENGTH = 0.45, 0.6
 _SPECTRAL_REACH = 48.0
 # Two shapes that seem to be of different families are still compared, in the likelier one.
 _LEAST_FAMILY_SHARE = 1e-3
-# A vertex blends so many samples for each sampling.
-_BLENDED_EACH = 6
+# A vertex blends so many samples for each sampling, which gives the blend of all to four digits.
+_BLENDED_EACH = 12
 
 
 @storable

@@ -1,7 +1,5 @@
-# The bundled edge encoder, which is the paper's at half its width:
+# The paper's encoder at half its width, taught by true maps. The shapes can come from
 #   python train/make_registered.py upright --only bodies animals
-#   jaxmorph train train/edge_weights.yaml -o runs/edge
-#   python train/bundle.py runs/edge edge
 data: upright
 steps: 24000
 batch: 2
