@@ -124,7 +124,7 @@ def orient_outward(vertices: Vertices, faces: Faces) -> Faces:
         faces = np.where(outvoted[patch, None], wound[:, ::-1], wound)
     label = components(faces, len(vertices))
     part = label[faces[:, 0]]
-    middles = sum(vertices.take(corner, axis=0) for corner in faces.T) / 3
+    middles = vertices.take(faces.T, axis=0).mean(axis=0)
     vectors = area_vectors(vertices, faces)
     areas = np.sqrt(np.einsum("nd,nd->n", vectors, vectors))
     totals = np.bincount(part, areas) + 1e-300

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from threading import Lock
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -13,14 +13,15 @@ from jax import export
 
 from jaxmorph.geometry.cache import Arrays, cached
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 Record = TypeVar("Record", bound=type)
 
 
 def storable(record: Record) -> Record:
     """Let programs return this named tuple."""
     name = f"{record.__module__}.{record.__qualname__}"
-    return export.register_namedtuple_serialization(record, serialized_name=name)
+    export.register_namedtuple_serialization(record, serialized_name=name)
+    return record
 
 
 @cache
@@ -59,12 +60,12 @@ def _settings() -> tuple:
     return jax.config.jax_enable_x64, jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
 
 
-def program(function: Function) -> Function:
+def program(function: Callable[..., Result]) -> Callable[..., Result]:
     """For calls from the host. The function must run none of the user's code, which may change."""
     loaded: dict[tuple, Callable] = {}
     lock = Lock()
 
-    def run(*arguments: Any) -> Any:
+    def run(*arguments: Any) -> Result:
         leaves, tree = jax.tree.flatten(arguments)
         types = tuple(jax.ShapeDtypeStruct(t.shape, t.dtype) for t in map(jax.typeof, leaves))
         device = jax.device_put(0).device
@@ -73,4 +74,4 @@ def program(function: Function) -> Function:
                 loaded[key] = _loaded(function, tree, types, device)
         return loaded[key](*leaves)
 
-    return cast(Function, run)
+    return run

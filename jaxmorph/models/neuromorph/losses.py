@@ -78,8 +78,8 @@ def labelled_loss(
     A vertex's partner lies between the other mesh's vertices, so those around it share its label.
     """
     scores = _scores(model, x, y)
-    squared = sum((a[:, None] - b) ** 2 for a, b in zip(x_places.T, y_places.T, strict=True))
-    nearness = -squared * len(x_places) / (2 * _LABEL_WIDTH**2)
+    gaps = [(a[:, None] - b) ** 2 for a, b in zip(x_places.T, y_places.T, strict=True)]
+    nearness = -sum(gaps[1:], gaps[0]) * len(x_places) / (2 * _LABEL_WIDTH**2)
 
     def entropy(ours: Surface, theirs: Surface, axis: int) -> Array:
         truth = soft_correspondence(nearness, theirs.mask, axis)
