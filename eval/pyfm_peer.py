@@ -34,7 +34,7 @@ from jaxmorph.sharding import Arrays, job_pool, run_jobs
 BEST = {
     "descriptors": "WKS",
     "size": 10,
-    "w_lap": 1e-2,
+    "w_lap": 1e-1,
     "w_dcomm": 0.0,
     "w_orient": 1.0,
     "step": 5,

@@ -1,5 +1,6 @@
-"""CPD (pycpd) and non-rigid ICP (trimesh) as benchmark methods, and the settings to try."""
+"""CPD (pycpd, probreg) and non-rigid ICP (trimesh) as benchmark methods, and the settings to try."""
 
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
@@ -15,20 +16,36 @@ from jaxmorph.geometry.decimate import decimate
 PEER_POINTS = 1000
 
 
-def cpd(
-    trial: Trial, alpha: float, beta: float, w: float = 0.0, points: int = PEER_POINTS
+def _by_pycpd(
+    template: np.ndarray, reference: np.ndarray, alpha: float, beta: float, w: float
 ) -> np.ndarray:
-    """Coherent point drift. Its Gaussian kernel carries the motion to the probes."""
-    size = np.linalg.norm(trial.source.vertices.std(axis=0))
-    rng = np.random.default_rng(0)
-    template = rng.permutation(trial.template)[:points] / size
-    reference = rng.permutation(trial.reference)[: 3 * points // 2] / size
     fit = pycpd.DeformableRegistration(
         X=reference, Y=template, alpha=alpha, beta=beta, w=w, max_iterations=50, tolerance=1e-5
     )
     fit.register()
+    return fit.W
+
+
+def by_probreg(
+    template: np.ndarray, reference: np.ndarray, alpha: float, beta: float, w: float
+) -> np.ndarray:
+    from probreg.cpd import registration_cpd
+
+    # Its beta is the kernel's variance.
+    fit = registration_cpd(template, reference, "nonrigid", w, 50, 1e-5, beta=beta**2, lmd=alpha)
+    return fit.transformation.w
+
+
+def cpd(
+    trial: Trial, alpha: float, beta: float, w: float = 0.0, solve: Callable = _by_pycpd
+) -> np.ndarray:
+    """Coherent point drift. Its Gaussian kernel carries the motion to the probes."""
+    size = np.linalg.norm(trial.source.vertices.std(axis=0))
+    rng = np.random.default_rng(0)
+    template = rng.permutation(trial.template)[:PEER_POINTS] / size
+    reference = rng.permutation(trial.reference)[: 3 * PEER_POINTS // 2] / size
     kernel = np.exp(-cdist(trial.probes / size, template, "sqeuclidean") / (2 * beta**2))
-    return trial.probes + size * kernel @ fit.W
+    return trial.probes + size * kernel @ solve(template, reference, alpha, beta, w)
 
 
 def non_rigid_icp(

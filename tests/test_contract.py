@@ -64,6 +64,8 @@ CASES = {
     "arap_energy": ("edge", lambda m, x, y: jm.arap_energy(x.vertices, bend(x), x.edges)),
     "fit_rotations": ("edge", lambda m, x, y: jm.fit_rotations(x.vertices, bend(x), x.edges)[:, 0]),
 }
+# Between them these run every network. The losses meet pmap and shard_map in tests/training.
+ON_DEVICES = ("correspond-spectral", "features-points", "interpolate-edge", "register")
 
 
 @cache
@@ -153,8 +155,10 @@ def test_contract(name):
     batched = jax.jit(jax.vmap(function, (None, 0, 0)))(model, *stacked)
     for found, wanted, mask in zip(batched, looped, stacked[0].mask, strict=True):
         assert_same(found, wanted, mask)
-    one_device = jax.tree.map(lambda leaf: leaf[None], (x, y))
-    assert_same(jax.pmap(function, in_axes=(None, 0, 0))(model, *one_device)[0], expected, x.mask)
+    if name in ON_DEVICES:
+        one_device = jax.tree.map(lambda leaf: leaf[None], (x, y))
+        mapped = jax.pmap(function, in_axes=(None, 0, 0))(model, *one_device)
+        assert_same(mapped[0], expected, x.mask)
 
     gradients = jax.jit(jax.grad(lambda *a: function(*a).sum(), (0, 1), allow_int=True))(
         model, x, y

@@ -35,4 +35,4 @@ def vary_alike(arrays: Result) -> Result:
     A scan's carry and a hand-written gradient need that. It compiles to nothing.
     """
     zero = sum(jnp.zeros_like(leaf, jnp.int8, shape=()) for leaf in jax.tree.leaves(arrays))
-    return jax.tree.map(lambda leaf: leaf + jnp.asarray(zero, leaf.dtype), arrays)
+    return jax.tree.map(lambda leaf: leaf + jnp.asarray(zero, jnp.result_type(leaf)), arrays)

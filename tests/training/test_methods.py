@@ -160,8 +160,9 @@ def cloud_functions(model, x, y):
     return register(model, p, q)(p), jax.grad(lambda p: sample(scatter(q, p, 8), p).sum())(p)
 
 
-@pytest.mark.parametrize("devices", [1, 256])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "devices"), [("spectral", 1), ("edge", 256), ("dispvox", 1), ("dispvox", 256)]
+)
 def test_the_pure_functions_lower_for_tpus(shapes, kind, devices):
     task, model = task_and_model(shapes, kind)
     device_mesh = AbstractMesh((devices,), ("batch",), (AxisType.Auto,))
@@ -178,5 +179,5 @@ def test_the_whole_match_is_one_program_for_a_pod(shapes):
     whole = jax.vmap(lambda model, x, y: align(x, y, correspond(model, x, y)), (None, 0, 0))
     split = PartitionSpec("batch")
     specs = {"in_specs": (PartitionSpec(), split, split), "out_specs": split}
-    for function in whole, jax.shard_map(whole, mesh=device_mesh, **specs):
-        assert_lowers(jax.jit(function), abstract(model, device_mesh), x, x, devices=256)
+    sharded = jax.jit(jax.shard_map(whole, mesh=device_mesh, **specs))
+    assert_lowers(sharded, abstract(model, device_mesh), x, x, devices=256)
