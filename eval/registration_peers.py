@@ -1,4 +1,4 @@
-"""CPD (pycpd, probreg) and non-rigid ICP (trimesh) as benchmark methods, and the settings to try."""
+"""CPD (pycpd, probreg) and non-rigid ICP (trimesh) as benchmark methods, with settings to try."""
 
 from collections.abc import Callable
 from itertools import product
