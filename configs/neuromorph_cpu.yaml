@@ -1,16 +1,13 @@
-# The paper's model and losses, narrower and from coarse to fine, for a CPU.
-# Give the shapes with --data.
+# The paper's model, narrower and on small meshes, for a CPU. Give the shapes with --data.
 data: FAUST_r
-steps: 48000
+steps: 8000
 batch: 2
 learning_rate: 0.003
 neuromorph:
-  model: {encoder: edge, sharpness: 50, vertices: 1536, width: 64}
-  start: random
+  model: {encoder: edge, sharpness: 30, vertices: 256, width: 64, blocks: 4}
   optimiser: muon
   redraws: 6
-  turn_degrees: 10
-  geodesic_share: 0.1
-  time_steps: [1, 1, 1, 1]
-  time_shares: [0.2, 0.4, 0.28, 0.12]
-  vertex_shares: [0.333, 0.5, 0.666, 1]
+  turn_degrees: 15
+  geodesic_share: 0.25
+  time_steps: [1, 1]
+  time_shares: [0.5, 0.5]
