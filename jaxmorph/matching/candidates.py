@@ -15,7 +15,7 @@ from jaxmorph.matching.descriptors import (
     strangeness_of,
     whole_descriptors,
 )
-from jaxmorph.matching.joint import quick_descriptors, suits_the_spectrum
+from jaxmorph.matching.joint import joint_descriptors, suits_the_spectrum
 from jaxmorph.matching.options import MatchOptions
 from jaxmorph.matching.pair import FirstMap, Pair
 from jaxmorph.matching.rigid import rigid_starts
@@ -67,16 +67,10 @@ def _point_map(pair: Pair, model: MatchModel) -> FirstMap:
 
 
 def _joint_map(pair: Pair) -> FirstMap:
-    """The point encoder tells the limbs apart, and the spectral one is finer within them."""
-
-    def describe(mirrored: bool) -> tuple[np.ndarray, np.ndarray]:
-        coarse = point_descriptors(pair, bundled_model("points"), mirrored)
-        fine = quick_descriptors(pair, bundled_model("neuromorph"), mirrored)
-        ours, theirs = (np.hstack(both) for both in zip(coarse, fine, strict=True))
-        return ours, theirs
-
     with stage("Matching by points and the spectrum (compiled on first use)"):
-        return described_map(pair, "points+spectral", describe, may_mirror=False)[0]
+        return described_map(
+            pair, "points+spectral", partial(joint_descriptors, pair), may_mirror=False
+        )[0]
 
 
 def maps_from(pair: Pair, model: Model, options: MatchOptions) -> Iterator[FirstMap]:
